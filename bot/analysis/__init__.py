@@ -1,0 +1,1 @@
+"""The abstract interpreter: from source to the hazards that autograd would report."""

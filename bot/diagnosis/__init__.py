@@ -1,0 +1,1 @@
+"""From a report, hazards and rules to a ranked diagnosis."""
