@@ -1,0 +1,82 @@
+"""Reads back the block that `inplace-doctor trace` prints for pasting into an issue.
+
+    inplace-doctor trace v1
+    torch 2.13.0
+    RuntimeError: one of the variables needed for gradient computation has been modified by ...
+    saved by relu
+      train.py:31 in <module>
+      models/net.py:12 in forward
+    written by add_
+      train.py:31 in <module>
+      models/net.py:13 in forward
+    end of trace
+"""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterator
+
+from bot.report.model import Frame, TracedSites
+
+HEADER = "inplace-doctor trace v1"
+FOOTER = "end of trace"
+
+# All above what the tracer prints.
+_MAX_BLOCKS = 20
+_MAX_BLOCK_CHARACTERS = 200_000
+_MAX_LINE_CHARACTERS = 1_000
+_MAX_FRAMES = 40
+_MAX_WRITES = 20
+
+_Stack = tuple[Frame, ...]
+
+
+def read_traced(text: str) -> TracedSites | None:
+    """The sites of the first block in `text` that names a write, else of the first that names a save."""
+    save_only = None
+    for block in _blocks(text):
+        sites = _read_block(block)
+        if sites.writes:
+            return sites
+        if sites.saved and save_only is None:
+            save_only = sites
+    return save_only
+
+
+def _blocks(text: str) -> Iterator[str]:
+    for rest in text.split(HEADER, _MAX_BLOCKS + 1)[1 : _MAX_BLOCKS + 1]:
+        if not rest[:1].isdigit():  # "v12" is another format
+            yield rest[:_MAX_BLOCK_CHARACTERS].partition(FOOTER)[0]
+
+
+def _read_block(block: str) -> TracedSites:
+    saved: list[Frame] = []
+    writes: list[list[Frame]] = []
+    current: list[Frame] | None = None
+    for raw in block.splitlines():
+        line = html.unescape(raw[:_MAX_LINE_CHARACTERS]).replace("\xa0", " ").lstrip("> \t").rstrip("` \t")
+        if line.startswith("saved by "):
+            current = saved = []
+        elif line.startswith("written by "):
+            current = []
+            writes.append(current)
+        elif current is not None and (frame := _read_frame(line)):
+            current.append(frame)
+        elif line:
+            current = None
+    return TracedSites(_innermost(saved), tuple(_innermost(stack) for stack in writes if stack)[:_MAX_WRITES])
+
+
+def _innermost(stack: list[Frame]) -> _Stack:
+    return tuple(stack[-_MAX_FRAMES:])
+
+
+def _read_frame(line: str) -> Frame | None:
+    place, _, function = line.rpartition(" in ")
+    path, _, number = place.rpartition(":")
+    if not (path and number.isascii() and number.isdigit() and len(number) < 8 and int(number) > 0):
+        return None
+    if not (line.isprintable() and function.strip("<>").isidentifier()):
+        return None
+    return Frame(path.replace("\\", "/"), int(number), function)
