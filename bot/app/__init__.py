@@ -1,0 +1,1 @@
+"""The GitHub App: webhooks, jobs, and what it does on an issue."""

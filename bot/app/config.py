@@ -1,0 +1,121 @@
+"""A repository's `.github/inplace-doctor.yml`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from yaml import Node
+
+CONFIG_PATH = ".github/inplace-doctor.yml"
+MAX_CONFIG_BYTES = 64 * 1024
+
+_CHOICES = {"pull_requests": ("never", "on-command", "auto"), "comment": ("always", "located", "on-command")}
+_LISTS = {"exclude": (1000, 500), "labels": (20, 50)}  # at most so many items, of so many characters
+_NULL = "tag:yaml.org,2002:null"
+
+
+@dataclass(frozen=True)
+class Config:
+    pull_requests: Literal["never", "on-command", "auto"] = "on-command"
+    comment: Literal["always", "located", "on-command"] = "always"
+    exclude: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # for pull requests
+
+
+class ConfigError(ValueError):
+    """The first mistake in the file."""
+
+    def __init__(self, problem: str, line: int, key: str | None = None) -> None:
+        super().__init__(problem, line, key)
+        self.problem = problem  # our own words
+        self.line = line
+        self.key = key  # the file's text, with only plain characters kept
+        self.usable = Config(pull_requests="never")  # the keys that are right, with pull requests off
+
+    def __str__(self) -> str:
+        return f"{CONFIG_PATH}, line {self.line}: {f'`{self.key}` ' if self.key else ''}{self.problem}"
+
+
+def load_config(root: Path) -> Config:
+    """The configuration of the checkout at `root`, or the defaults if it has none."""
+    path = root / CONFIG_PATH
+    if not path.is_file():
+        return Config()
+    try:
+        with path.open("rb") as file:
+            return parse_config(file.read(MAX_CONFIG_BYTES + 1))
+    except OSError as error:
+        raise ConfigError(f"the file cannot be read ({error.strerror})", 1) from None
+
+
+def parse_config(content: bytes | str) -> Config:
+    values: dict[str, Any] = {}
+    errors: list[ConfigError] = []
+    for key_node, value_node in _entries(content):
+        key, line = _plain(key_node.value), key_node.start_mark.line + 1
+        try:
+            if key in values:
+                raise ConfigError("is set twice", line, key)
+            values[key] = _value(key, value_node, line)
+        except ConfigError as error:
+            errors.append(error)
+    if errors:
+        errors[0].usable = replace(Config(**values), pull_requests="never")
+        raise errors[0]
+    return Config(**values)
+
+
+def _entries(content: bytes | str) -> list[tuple[Node, Node]]:
+    import yaml
+
+    if len(content) > MAX_CONFIG_BYTES:
+        raise ConfigError(f"the file is over {MAX_CONFIG_BYTES // 1024} KB", 1)
+    try:
+        # YAML's scanner slows down quadratically on nesting, of which a right file has next to none.
+        depth = 0
+        for token in yaml.scan(content, Loader=yaml.SafeLoader):  # type: ignore[no-untyped-call]
+            depth += token.id in ("[", "{", "<block sequence start>", "<block mapping start>")
+            depth -= token.id in ("]", "}", "<block end>")
+            if depth > 10:
+                raise ConfigError("the file is nested too deeply", token.start_mark.line + 1)
+        # Nodes keep their lines, and composing them neither builds objects nor expands aliases.
+        root = yaml.compose(content, Loader=yaml.SafeLoader)
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        if isinstance(error, ConfigError):
+            raise
+        mark = getattr(error, "problem_mark", None)
+        hint = "; put quotes around a pattern that starts with `*`" if "alias" in str(error) else ""
+        raise ConfigError(f"this is not valid YAML{hint}", mark.line + 1 if mark else 1) from None
+    if root is None or root.tag == _NULL:
+        return []
+    if not isinstance(root, yaml.MappingNode):
+        raise ConfigError("expected lines of `key: value`", root.start_mark.line + 1)
+    return list(root.value)
+
+
+def _value(key: str, node: Node, line: int) -> str | tuple[str, ...]:
+    if key in _CHOICES:
+        if node.value not in _CHOICES[key]:
+            raise ConfigError(f"must be one of {', '.join(_CHOICES[key])}", line, key)
+        return str(node.value)
+    if key not in _LISTS:
+        raise ConfigError(f"is not a key; the keys are {', '.join([*_CHOICES, *_LISTS])}", line, key)
+    if node.tag == _NULL:
+        return ()
+    max_items, max_length = _LISTS[key]
+    items = node.value if node.id == "sequence" else [node]  # type: ignore[attr-defined]
+    if len(items) > max_items:
+        raise ConfigError(f"has over {max_items} items", line, key)
+    for item in items:
+        text = item.value if isinstance(item.value, str) and item.tag != _NULL else ""
+        if not text.strip() or len(text) > max_length or not text.isprintable():
+            raise ConfigError(f"must list texts of 1 to {max_length} characters", item.start_mark.line + 1, key)
+    return tuple(item.value for item in items)
+
+
+def _plain(key: object) -> str:
+    text = key if isinstance(key, str) else ""
+    return "".join(c if c.isalnum() or c in "_-" else "?" for c in text[:40]) or "?"
