@@ -1,0 +1,9 @@
+id: loop-carried-write
+title: A loop overwrites the state or mask that an earlier pass saved
+kind: loop-write
+signature:
+  # Masks are saved by masked_fill, where and boolean indexing.
+  - dtypes: [bool, uint8]
+  - nodes: [AsStrided, CopySlices, CopyBackwards, IndexPut, Select, Slice, Add]
+    shared: true
+strategies: [clone-before-write, out-of-place, clone-saved]
