@@ -1,0 +1,132 @@
+"""Gathers the report and the source that the command line names, and has them diagnosed."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from bot import doctor
+from bot.diagnosis.history import check_releases, may_be_fixed
+from bot.diagnosis.model import Diagnosis
+from bot.report import Post, decode_log, parse_report, parse_thread
+from bot.report.model import Report
+from bot.source import SourceError, SourceTree
+
+if TYPE_CHECKING:
+    from bot.render.markdown import Permalink
+
+MAX_REPORT_BYTES = 256 * 1024**2
+_IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
+
+Step = Callable[[str], None]
+
+
+class UnusableInput(Exception):
+    """The message names the cause, for the user."""
+
+
+class Origin(Protocol):
+    """Where source comes from. A tag of None is the current code. Failures are `SourceError`s."""
+
+    def tags(self) -> list[str]: ...
+
+    def tree(self, tag: str | None) -> SourceTree: ...
+
+    def permalink(self, tag: str | None) -> Permalink | None: ...
+
+
+def remote_issue(issue: str) -> bool:
+    """Whether the argument names an issue on GitHub. A file of that name wins."""
+    if issue == "-" or os.path.lexists(issue):
+        return False
+    from bot.github import parse_reference
+
+    return parse_reference(issue) is not None
+
+
+def examine(
+    issue: str, title: str | None, repo: Path | None, *, replay: bool, progress: Step
+) -> tuple[Diagnosis, Permalink | None]:
+    from bot.cli.checkout import Checkout
+
+    if repo is not None and not os.path.isdir(repo):
+        raise UnusableInput(f"--repo {repo} {'is not a folder' if os.path.exists(repo) else 'does not exist'}.")
+    if not remote_issue(issue):
+        report = parse_report(_read(issue, has_title=bool(title)), title or "")
+        return _diagnose(report, Checkout(repo or Path()), replay, progress)
+
+    from bot.cli.download import Download
+    from bot.github import GitHubError, fetch_issue
+
+    progress(f"Reading {issue}")
+    token = os.environ.get("GITHUB_TOKEN", "").strip() or None
+    try:
+        with fetch_issue(issue, token, os.environ.get("GITHUB_API_URL")) as fetched:
+            report = parse_thread(title or fetched.title, [Post(*post) for post in fetched.posts])
+            origin = Checkout(repo) if repo else Download(fetched.repository, progress)
+            return _diagnose(report, origin, replay, progress)
+    except GitHubError as error:
+        raise UnusableInput(str(error)) from error
+
+
+def _read(issue: str, *, has_title: bool) -> str:
+    name = "standard input" if issue == "-" else issue
+    try:
+        if issue == "-" and sys.stdin and sys.stdin.isatty():
+            print("Paste the error, then press Ctrl-D.", file=sys.stderr)
+        with open(0 if issue == "-" else issue, "rb", closefd=issue != "-") as file:
+            data = file.read(MAX_REPORT_BYTES + 1)
+    except FileNotFoundError:
+        raise UnusableInput(f"{name} is no file, issue URL or owner/name#NUMBER.") from None
+    except OSError as error:
+        raise UnusableInput(f"cannot read {name}: {error.strerror}.") from None
+    if len(data) > MAX_REPORT_BYTES:
+        raise UnusableInput(f"{name} is over {MAX_REPORT_BYTES >> 20} MB. Pass only the part with the error.")
+    if data.startswith(_IMAGE_SIGNATURES):
+        raise UnusableInput(f"{name} is an image. Pass the error as text.")
+    text = decode_log(data)
+    if not text.strip() and not has_title:
+        raise UnusableInput(f"{name} is empty. Python prints errors to stderr, so capture them with 2>&1.")
+    return text
+
+
+def _diagnose(report: Report, origin: Origin, replay: bool, progress: Step) -> tuple[Diagnosis, Permalink | None]:
+    if not report.detected:
+        return doctor.diagnose(report, None), None
+    tree_at = cache(origin.tree)
+    try:
+        tree = tree_at(None)
+    except SourceError as error:
+        raise UnusableInput(str(error)) from error
+    progress(f"Analysing {len(tree.python_paths):,} Python files")
+    diagnosis = doctor.diagnose(report, tree, replay=replay)
+    if not tree.python_paths:
+        diagnosis = _with_limit(diagnosis, "The repository has no Python files or notebooks to read.")
+    elif may_be_fixed(diagnosis):
+        try:
+            diagnose_at = partial(_diagnose_release, report, tree_at, replay, progress)
+            diagnosis = check_releases(diagnosis, origin.tags(), diagnose_at, tree_at=tree_at)
+        except SourceError as error:
+            diagnosis = _with_limit(diagnosis, f"Earlier releases were not checked: {error}")
+    return diagnosis, origin.permalink(diagnosis.faulty_release)
+
+
+def _diagnose_release(
+    report: Report, tree_at: Callable[[str], SourceTree], replay: bool, progress: Step, tag: str
+) -> Diagnosis:
+    gc.collect()  # the collector is off, and the last analysis left its cycles behind
+    # A copy of its own, so that the syntax trees go with the analysis.
+    source = tree_at(tag)
+    tree = source.with_files({path: source.read(path) for path in source.python_paths})
+    progress(f"Analysing release {tag}")
+    return doctor.diagnose(report, tree, replay=replay)
+
+
+def _with_limit(diagnosis: Diagnosis, limit: str) -> Diagnosis:
+    return replace(diagnosis, limits=(*diagnosis.limits, limit))

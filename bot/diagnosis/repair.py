@@ -1,0 +1,142 @@
+"""Tells a repair from a refactor that only hides a fault from the analysis. In doubt, it is no repair."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from bot.diagnosis.model import Finding, Place
+
+if TYPE_CHECKING:
+    from bot.source import SourceTree
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Definition = _Function | ast.ClassDef
+_COPIES = ("clone", "detach", "deepcopy")
+_TRAINING_STEPS = ("step", "backward")
+_MAX_HELPER_DEPTH = 3
+
+
+def is_repaired(fault: Finding, before: SourceTree, after: SourceTree) -> bool:
+    """Whether `after` shows a change that ends a fault of `before`: a write gone, or a copy or new order around it."""
+    for place in filter(None, (fault.write, fault.origin, fault.saved_at, fault.backward_at, *fault.via)):
+        scopes = _scopes(place, before, after)
+        if scopes is None:
+            if place is fault.write:
+                return False  # moved or renamed, so there is nothing to compare
+            continue
+        old, new = scopes
+        if place in (fault.write, fault.origin) and _write_is_gone(place, old, new, after):
+            return True
+        if _is_guarded(fault, old, new) or _is_reordered(old, new):
+            return True
+    return False
+
+
+def _scopes(place: Place, before: SourceTree, after: SourceTree) -> tuple[ast.AST, ast.AST] | None:
+    """The function around the place, and its namesake in the later source."""
+    old: ast.AST | None = before.parse(place.path)
+    new: ast.AST | None = after.parse(place.path)
+    while old and new and not isinstance(old, _Function):
+        inner = next((d for d in _definitions(old) if d.lineno <= place.line <= (d.end_lineno or 0)), None)
+        if inner is None:
+            break
+        old, new = inner, next((d for d in _definitions(new) if d.name == inner.name), None)
+    return (old, new) if old and new else None
+
+
+def _definitions(scope: ast.AST) -> Iterator[_Definition]:
+    for child in ast.iter_child_nodes(scope):
+        if isinstance(child, _Definition):
+            yield child
+        elif isinstance(child, ast.stmt):
+            yield from _definitions(child)
+
+
+def _write_is_gone(place: Place, old: ast.AST, new: ast.AST, after: SourceTree) -> bool:
+    """The statement is gone, and not by a renaming, another spelling, or a move into a helper."""
+    writes_before = _writes([old])
+    faulty = {ast.dump(node) for node in writes_before if place.line <= getattr(node, "lineno", 0) <= place.end_line}
+    writes_after = _writes([new, *_new_helpers(old, new, after)])
+
+    def copies(writes: list[ast.AST]) -> int:
+        return sum(ast.dump(node) in faulty for node in writes)
+
+    return copies(writes_after) < copies(writes_before) and len(writes_after) < len(writes_before)
+
+
+def _writes(scopes: Iterable[ast.AST]) -> list[ast.AST]:
+    return [node for scope in scopes for node in ast.walk(scope) if _may_write(node)]
+
+
+def _may_write(node: ast.AST) -> bool:
+    if isinstance(node, ast.Subscript):
+        return isinstance(node.ctx, ast.Store)
+    if not isinstance(node, ast.Call):
+        return isinstance(node, ast.AugAssign)
+    name = _callee(node)
+    flags = [keyword.value for keyword in node.keywords if keyword.arg in ("inplace", "out")]
+    return (
+        (name.endswith("_") and not name.endswith("__"))
+        or name in ("step", "iadd", "isub", "imul", "itruediv")
+        or any(not isinstance(flag, ast.Constant) or flag.value for flag in flags)
+        # The flag given by position, as in ReLU(True).
+        or (bool(re.search("(?i)elu|dropout", name)) and any(getattr(a, "value", None) is True for a in node.args))
+    )
+
+
+def _new_helpers(old: ast.AST, new: ast.AST, tree: SourceTree) -> list[ast.AST]:
+    """The definitions, anywhere in the tree, of what only the later function calls."""
+    helpers: list[ast.AST] = []
+    seen, callers = set(map(_callee, _calls(old))) | {""}, [new]
+    for _ in range(_MAX_HELPER_DEPTH):
+        names = {_callee(call) for caller in callers for call in _calls(caller)} - seen
+        if not names:
+            break
+        seen |= names
+        defines = re.compile(rf"(?:def|class)\s+(?:{'|'.join(map(re.escape, names))})\b")
+        modules = (tree.parse(path) for path in tree.python_paths if defines.search(tree.text(path)))
+        nodes = (node for module in modules if module for node in ast.walk(module))
+        callers = [node for node in nodes if isinstance(node, _Definition) and node.name in names]
+        helpers += callers
+    return helpers
+
+
+def _is_guarded(fault: Finding, old: ast.AST, new: ast.AST) -> bool:
+    """There are more copies or cuts of what the fault's own lines name, or an argument that ends such a fault."""
+    places = filter(None, (fault.write, fault.saved_at, fault.backward_at, *fault.via))
+    involved = {word for place in places for word in re.findall(r"\w+", place.code)} - {"self", "torch"}
+
+    def guards(scope: ast.AST) -> int:
+        count = 0
+        for call in _calls(scope):
+            if _callee(call) in _COPIES:
+                names = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(call)}
+                count += bool(names & involved)
+            for keyword in call.keywords:
+                count += keyword.arg == "inputs" and _callee(call) == "backward"
+                count += keyword.arg == "broadcast_buffers" and getattr(keyword.value, "value", None) is False
+        return count
+
+    return guards(new) > guards(old)
+
+
+def _is_reordered(old: ast.AST, new: ast.AST) -> bool:
+    """The same steps and backward passes, with a step that now waits for more of the passes."""
+
+    def order(scope: ast.AST) -> list[str]:
+        calls = sorted(_calls(scope), key=lambda call: (call.lineno, call.col_offset))
+        return [name for name in map(_callee, calls) if name in _TRAINING_STEPS]
+
+    was, now = order(old), order(new)
+    return sorted(was) == sorted(now) and now < was  # "backward" sorts before "step"
+
+
+def _calls(scope: ast.AST) -> list[ast.Call]:
+    return [node for node in ast.walk(scope) if isinstance(node, ast.Call)]
+
+
+def _callee(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))

@@ -1,0 +1,1 @@
+"""Shows a diagnosis: as Markdown, on a terminal, or as JSON."""

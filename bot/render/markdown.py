@@ -1,0 +1,140 @@
+"""The issue comment and the pull request's text."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
+
+import jinja2
+
+from bot.diagnosis.model import Diagnosis, Finding, Place
+from bot.render import escape, wording
+from bot.report.model import Report
+
+Permalink = Callable[[str, int, int], str]  # path, first line, last line
+
+# GitHub refuses more than 65,536 characters, and the App adds its marker.
+MAX_LENGTH = 60_000
+_PASTED = "<report>"
+_MAX_URL = 1_000
+_EXCERPT_LINES = 4
+
+
+@dataclass(frozen=True)
+class _Room:
+    """How much of each open-ended part a text may show."""
+
+    items: int
+    block: int  # characters of a diff or of corrected code
+
+
+_ROOMS = (_Room(10, 20_000), _Room(3, 6_000), _Room(1, 1_500), _Room(0, 0))
+
+
+def render_comment(
+    diagnosis: Diagnosis,
+    permalink: Permalink | None = None,
+    *,
+    notes: Sequence[str] = (),
+    tracer_url: str | None = None,
+) -> str:
+    """The comment, without the App's marker; empty when the report is not about this error.
+
+    `notes` are the App's own Markdown sentences. `tracer_url` is where it serves the tracer's one file.
+    For `already-fixed`, `permalink` must point into `diagnosis.faulty_release`.
+    """
+    if not diagnosis.report.detected:
+        return ""
+    findings = wording.blamed(diagnosis)
+    return _render(
+        diagnosis.verdict.value if findings else "unlocated",
+        _Links(permalink),
+        diagnosis=diagnosis,
+        findings=findings,
+        tried=diagnosis.report.tried,
+        notes=notes,
+        tracer_url=tracer_url and escape.url(tracer_url),
+    )
+
+
+def render_nothing_to_read(report: Report) -> str:
+    """The answer to `/diagnose` in a thread without the error's text."""
+    return _render("nothing-to-read", _Links(None), report=report)
+
+
+def render_pull_request(finding: Finding, permalink: Permalink | None = None) -> tuple[str, str]:
+    """The title and body. A squash merge makes them a commit message, where code spans protect nothing."""
+    name = PurePosixPath(finding.write.path).name
+    where = f" in {name}" if re.fullmatch(r"[A-Za-z0-9_.]{1,40}", name) else ""
+    body = _render("pull-request", _Links(permalink, quote_paths=True), finding=finding, findings=(finding,))
+    return f"Fix in-place modification error{where}", body
+
+
+@dataclass(frozen=True)
+class _Links:
+    permalink: Permalink | None
+    quote_paths: bool = False
+
+    def __call__(self, place: Place) -> str:
+        if place.path == _PASTED:
+            return f"line {place.line}"
+        path = quote(place.path, errors="backslashreplace") if self.quote_paths else place.path
+        label = escape.code(f"{path}:{place.line}")
+        address = escape.url(self.permalink(place.path, place.line, place.end_line)) if self.permalink else ""
+        return f"[{label}]({address})" if 0 < len(address) <= _MAX_URL else label
+
+
+def _render(name: str, link: _Links, **values: object) -> str:
+    template = _environment().get_template(f"{name}.md.j2")
+    for room in _ROOMS:
+        text = template.render(link=link, room=room, **values).strip() + "\n"
+        if len(text) <= MAX_LENGTH:
+            break
+    return text
+
+
+def _excerpt(finding: Finding) -> str:
+    """The save and the write as one short block of code."""
+    roles = [(finding.origin, "sets up the write"), (finding.saved_at, "saves it"), (finding.write, "overwrites it")]
+    if (finding.saved_at.path, finding.saved_at.line) == (finding.write.path, finding.write.line):
+        roles[1:] = [(finding.write, "saves it and overwrites it")]
+    lines = []
+    for place, role in roles:
+        if place:
+            name = "line " if place.path == _PASTED else f"{escape.one_line(PurePosixPath(place.path).name, 80)}:"
+            code = textwrap.dedent(place.code.replace("\r\n", "\n")).strip("\n").split("\n")
+            lines.append(f"# {name}{place.line} {role}")
+            lines += [line if len(line) <= 160 else f"{line[:159]}…" for line in code[:_EXCERPT_LINES]]
+            lines += ["    ..."] * (len(code) > _EXCERPT_LINES)
+    return escape.fence("\n".join(lines), "python")
+
+
+def _fenced_within(text: str, language: str, limit: int) -> str:
+    """The whole block or nothing: half a patch is worse than none."""
+    block = escape.fence(text, language) if len(text) <= limit else ""
+    return block if len(block) <= limit else ""
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        code=escape.code,
+        sentence=wording.sentence,
+        excerpt=_excerpt,
+        fenced_within=_fenced_within,
+    )
+    environment.tests["verbatim"] = lambda text: escape.inert(text) == text
+    environment.globals["wording"] = wording
+    return environment

@@ -1,0 +1,228 @@
+"""A diagnosis, or a rule, on a terminal or in a pipe."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from bot.diagnosis.model import Diagnosis, Facts, Finding, Place, Verdict
+from bot.diagnosis.rules import explain
+from bot.render import wording
+from bot.render.escape import one_line, visible
+
+if TYPE_CHECKING:
+    from bot.diagnosis.rules import Rule
+
+_MAX_WIDTH = 100
+_MAX_LISTED = 10
+_MAX_FRAME_LINES = 8
+_MAX_CODE_WIDTH = 200
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_CODE_OR_BOLD = re.compile(r"(`+)(.+?)\1(?!`)|\*\*(.+?)\*\*")
+
+
+def print_diagnosis(diagnosis: Diagnosis, console: Console | None = None, *, suggest_apply: bool = False) -> None:
+    page = _Page(console)
+    if not diagnosis.report.detected:
+        page.heading("not-detected", "this is not PyTorch's in-place modification error.", "bold")
+        hint = "Screenshots cannot be read. " if diagnosis.report.has_screenshot else ""
+        page.say(f'{hint}The report must contain the message "... modified by an inplace operation" as text.')
+        return
+    findings = wording.blamed(diagnosis)
+    if not findings:
+        _print_unlocated(page, diagnosis)
+    elif diagnosis.verdict is Verdict.SUSPECTS:
+        page.heading("suspects", "reading the source did not settle which line causes this.", "bold yellow")
+        for number, finding in enumerate(findings, 1):
+            page.heading(f"suspect {number}", _claim(finding, "may overwrite"), "bold yellow")
+            _print_finding(page, finding, diagnosis)
+        _print_tracer(page)
+    else:
+        _print_cause(page, findings[0], diagnosis)
+    page.listing("What was run", wording.what_ran(findings))
+    page.listing("This answer is partial", map(wording.sentence, diagnosis.limits))
+    page.listing("Could not read", (Text(one_line(f"{path}: {reason}")) for path, reason in diagnosis.unreadable))
+    if suggest_apply and diagnosis.verdict is Verdict.LOCATED and findings and findings[0].fix:
+        page.say("Run again with `--apply` to write the fix.")
+
+
+def print_finding(finding: Finding, console: Console | None = None) -> None:
+    """One finding by itself: its code frames, cause and fix."""
+    page = _Page(console)
+    page.heading(finding.rule, _claim(finding), "bold red")
+    advice = wording.advice_for(finding)
+    _print_frames(page, finding, advice)
+    _print_fix(page, finding, advice)
+
+
+def print_rules(rules: Iterable[Rule], console: Console | None = None) -> None:
+    page, listed = _Page(console), list(rules)
+    width = max((len(rule.id) for rule in listed), default=0)
+    page.block(Text.assemble((rule.id.ljust(width + 2), "bold"), _styled(rule.title)) for rule in listed)
+    page.say("`inplace-doctor rules ID` explains one, with examples.")
+
+
+def print_rule(rule: Rule, console: Console | None = None) -> None:
+    page, text = _Page(console), explain(rule.id, Facts())
+    page.heading(rule.id, rule.title, "bold")
+    page.say(text.cause)
+    page.say(f"**What to change:** {text.change}")
+    page.say(f"**Torch versions ({rule.torch}):** {text.why_now}")
+    for heading, program in (("This fails", rule.broken), ("This works", rule.fixed)):
+        page.say(f"**{heading}:**")
+        page.block(Text(f"    {line}".rstrip()) for line in program.splitlines())
+    page.listing("References", map(Text, rule.references))
+
+
+def _print_cause(page: _Page, finding: Finding, diagnosis: Diagnosis) -> None:
+    if diagnosis.verdict is Verdict.ALREADY_FIXED:
+        fixed = f"in {one_line(diagnosis.fixed_in)}" if diagnosis.fixed_in else "in the current code"
+        page.heading("already-fixed", f"this is fixed {fixed}.", "bold green")
+        page.say(wording.release_advice(diagnosis))
+        page.heading(f"in {one_line(diagnosis.faulty_release or 'an earlier release')}", _claim(finding), "bold")
+    else:
+        page.heading(diagnosis.verdict.value, _claim(finding), "bold red")
+    _print_finding(page, finding, diagnosis)
+
+
+def _print_finding(page: _Page, finding: Finding, diagnosis: Diagnosis) -> None:
+    advice = wording.advice_for(finding, diagnosis.report.tried, likely=diagnosis.verdict is Verdict.SUSPECTS)
+    _print_frames(page, finding, advice)
+    if diagnosis.verdict is not Verdict.ALREADY_FIXED:
+        _print_fix(page, finding, advice, diagnosis.pasted and diagnosis.pasted.corrected)
+    if diagnosis.verdict is not Verdict.SUSPECTS:
+        page.say(advice.why_now)
+    page.listing("The same fault elsewhere", (Text(_where(place)) for place in finding.twins))
+    page.listing("What matched", map(wording.sentence, finding.clues))
+    page.listing("What was assumed", map(wording.sentence, finding.guesses))
+
+
+def _print_unlocated(page: _Page, diagnosis: Diagnosis) -> None:
+    advice = wording.general_advice(diagnosis)
+    page.heading("unlocated", "no line in this repository could be tied to this error.", "bold yellow")
+    page.say(wording.where_else(diagnosis))
+    page.say(f"{advice.cause} {advice.change}")
+    _print_tracer(page)
+    page.say(advice.why_now)
+
+
+def _print_tracer(page: _Page) -> None:
+    page.say("**To find the line**, run your own command under the tracer:")
+    page.block([Text("    inplace-doctor trace -- python train.py ...", "cyan")])
+
+
+def _print_frames(page: _Page, finding: Finding, advice: wording.Advice) -> None:
+    if finding.origin:
+        page.block(_frame(finding.origin, "set up here", "yellow"))
+    page.block(_frame(finding.saved_at, "saved here", "blue"))
+    page.block(_frame(finding.write, "overwritten here", "red"))
+    page.say(advice.cause)
+    page.listing("The same run would then fail on", (Text(_where(place)) for place in finding.also))
+
+
+def _print_fix(page: _Page, finding: Finding, advice: wording.Advice, corrected: str | None = None) -> None:
+    fix = finding.fix
+    if fix:
+        page.say(f"**Fix ({fix.safety}):** {wording.sentence(fix.summary)}")
+    elif advice.change:
+        page.say(f"**What to change:** {advice.change}")
+    if corrected:
+        page.block(Text(f"    {line}") for line in _lines(corrected))
+    elif fix:
+        page.block(Text(f"    {line}", _DIFF_STYLES.get(line[:1], "")) for line in _lines(fix.diff))
+    elif finding.no_fix_reason:
+        page.say(f"No patch is offered. {wording.sentence(finding.no_fix_reason)}")
+    page.listing("Before you apply it", map(wording.sentence, fix.caveats if fix else ()))
+
+
+def _claim(finding: Finding, verb: str = "overwrites") -> str:
+    return f"{_where(finding.write)} {verb} a tensor saved at {_where(finding.saved_at)}"
+
+
+def _where(place: Place) -> str:
+    return (
+        f"line {place.line} of the pasted code" if place.path == "<report>" else one_line(f"{place.path}:{place.line}")
+    )
+
+
+def _lines(text: str) -> list[str]:
+    return [visible(line.removesuffix("\r")).expandtabs(4) for line in text.removesuffix("\n").split("\n")]
+
+
+def _frame(place: Place, label: str, colour: str) -> list[Text]:
+    """Numbered source lines. The marks say all that the colours do."""
+    marked = _lines(place.code)
+    after = place.after if len(marked) <= _MAX_FRAME_LINES else ()
+    marked = marked[:_MAX_FRAME_LINES]
+    context = [[one_line(line.rstrip("\r\n").expandtabs(4), 10_000) for line in side] for side in (place.before, after)]
+    rows = textwrap.dedent("\n".join([*context[0], *marked, *context[1]])).split("\n")
+    first, last = place.line - len(place.before), place.line + len(marked) - 1
+    width = len(str(first + len(rows)))
+    frame = [Text.assemble("  ", (_where(place), "bold"), (f" in {one_line(place.function)}", "dim"))]
+    for number, row in enumerate(rows, first):
+        row = row if len(row) <= _MAX_CODE_WIDTH else f"{row[:_MAX_CODE_WIDTH]}..."
+        if place.line <= number <= last:
+            frame.append(Text.assemble((f"  > {number:>{width}} | ", f"bold {colour}"), (row, "bold")))
+        else:
+            frame.append(Text(f"    {number:>{width}} | {row}".rstrip(), "dim"))
+        if number == last:
+            code = Text(row.strip())
+            underline = " " * (len(row) - len(row.lstrip())) + "^" * max(code.cell_len, 1)
+            frame.append(Text.assemble((f"    {'':>{width}} | ", "dim"), (f"{underline} {label}", f"bold {colour}")))
+    return frame
+
+
+def _styled(markdown: str) -> Text:
+    """Our own sentences use only code spans and bold. Backticks stay, for readers without colour."""
+    markdown = visible(markdown)
+    text, position = Text(), 0
+    for match in _CODE_OR_BOLD.finditer(markdown):
+        text.append(markdown[position : match.start()])
+        text.append(match[3] or match[0], "bold" if match[3] else "cyan")
+        position = match.end()
+    return text.append(markdown[position:])
+
+
+class _Page:
+    """Paragraphs with a blank line between them. Prose is wrapped; code and paths never are."""
+
+    def __init__(self, console: Console | None) -> None:
+        if console is None and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks the source's characters
+        self._console = console or Console()
+        self._started = False
+
+    def block(self, lines: Iterable[Text]) -> None:
+        if rows := list(lines):
+            self._console.print(Text("\n").join([Text()] * self._started + rows), soft_wrap=True)
+            self._started = True
+
+    def heading(self, label: str, claim: str, style: str) -> None:
+        self.block([Text.assemble((f"{label}: ", style), (claim, "bold"))])
+
+    def say(self, markdown: str) -> None:
+        if markdown:
+            self.block(self._wrap(_styled(markdown)))
+
+    def listing(self, heading: str, items: Iterable[str | Text]) -> None:
+        entries = list(items)
+        rows = [Text(f"{heading}:", "bold")] if entries else []
+        for entry in entries[:_MAX_LISTED]:
+            lines = [entry] if isinstance(entry, Text) else self._wrap(_styled(entry), indent=4)
+            rows += [Text("    " if index else "  - ") + line for index, line in enumerate(lines)]
+        if len(entries) > _MAX_LISTED:
+            rows.append(Text(f"  - and {len(entries) - _MAX_LISTED} more"))
+        self.block(rows)
+
+    def _wrap(self, text: Text, indent: int = 0) -> list[Text]:
+        lines = list(text.wrap(self._console, max(min(self._console.width, _MAX_WIDTH) - indent, 20)))
+        for line in lines:
+            line.rstrip()
+        return lines

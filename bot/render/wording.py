@@ -1,0 +1,111 @@
+"""The sentences that the comment, the pull request and the terminal share. They are Markdown."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from bot.diagnosis.model import Diagnosis, Finding, Verdict
+from bot.diagnosis.rules import explain
+from bot.render.escape import prose
+
+# How a rule's text would recommend each thing that a reporter can have tried.
+_RECOMMENDS = {
+    "anomaly-mode": r"anomaly",
+    "downgrade": r"downgrad",
+    "inplace-false": r"inplace=False|\b(?:remove|drop|no) `inplace",
+    "retain-graph": r"retain_graph",
+    "clone": r"\bclon(?:e|ing)",
+}
+
+
+@dataclass(frozen=True)
+class Advice:
+    cause: str
+    change: str  # empty when the reporter has tried all of it
+    why_now: str
+
+
+def blamed(diagnosis: Diagnosis) -> tuple[Finding, ...]:
+    """The findings to show, best first."""
+    if diagnosis.verdict is Verdict.IN_REPORT and diagnosis.pasted:
+        return (diagnosis.pasted.finding,)
+    return diagnosis.findings[: 3 if diagnosis.verdict is Verdict.SUSPECTS else 1]
+
+
+def advice_for(finding: Finding, tried: frozenset[str] = frozenset(), *, likely: bool = False) -> Advice:
+    text = explain(finding.rule, finding.facts, likely=likely)
+    return Advice(text.cause, without_tried(text.change, tried), text.why_now)
+
+
+def general_advice(diagnosis: Diagnosis) -> Advice:
+    """What the message alone allows us to say."""
+    text = explain(diagnosis.rule, diagnosis.facts, likely=True)
+    return Advice(text.cause, without_tried(text.change, diagnosis.report.tried), text.why_now)
+
+
+def without_tried(change: str, tried: frozenset[str]) -> str:
+    """The advice, less each alternative that the reporter has tried."""
+    patterns = [pattern for name, pattern in _RECOMMENDS.items() if name in tried]
+    if not patterns:
+        return change
+    stale = re.compile("|".join(patterns), re.IGNORECASE)
+    kept = []
+    for text in re.split(r"(?<=[.!?])\s+", change):
+        if not stale.search(text):
+            kept.append(text)
+            continue
+        goal, colon, _ = text.partition(": ")
+        options = [goal] if colon else text.removesuffix(".").split(", or ")
+        if rest := ", or ".join(option for option in options if not stale.search(option)):
+            kept.append(f"{rest[0].upper()}{rest[1:]}.")
+    return " ".join(kept)
+
+
+def where_else(diagnosis: Diagnosis) -> str:
+    if diagnosis.outside:
+        return "The traceback runs through code that is not in the repository, so the write may be there."
+    return "The write may be in your own changes." if diagnosis.report.own_changes else ""
+
+
+def sentence(text: str) -> str:
+    """One of the analysis's phrases as a whole sentence."""
+    text = prose(text)
+    first = text.partition(" ")[0]
+    if first.isalpha() and first.islower() and first != "torch":
+        text = text[0].upper() + text[1:]
+    return text if not text or text[-1] in ".!?" else f"{text}."
+
+
+def what_ran(findings: tuple[Finding, ...]) -> list[str]:
+    """Exactly what was run and what was only read."""
+    lines = ["The source was read, not run. No code from the repository or the report was executed."]
+    for number, finding in enumerate(findings, 1):
+        label = f"Suspect {number}: " if len(findings) > 1 else ""
+        lines += [label + line for line in _checks(finding)]
+    if findings and not any(finding.replay for finding in findings):
+        lines.append("Nothing was replayed on torch.")
+    return lines
+
+
+def _checks(finding: Finding) -> list[str]:
+    lines = []
+    if finding.traced_only:
+        lines.append("This rests on a pasted trace. Its lines exist in the source, but the run cannot be verified.")
+    if replay := finding.replay:
+        torch = f"torch {prose(replay.torch)}" if replay.torch else "torch"
+        outcome = {
+            "confirmed": f"A miniature of this op chain was replayed on {torch}, and confirmed the fault.",
+            "contradicted": f"A miniature of this op chain was replayed on {torch}, and **contradicted** this reading.",
+            "not-applicable": "A replay on torch could not check this op chain.",
+        }[replay.status]
+        scope = "That checks the op chain, not that the repository executes it."
+        parts = [outcome, sentence(replay.detail), "" if replay.status == "not-applicable" else scope]
+        lines.append(" ".join(filter(None, parts)))
+    return lines
+
+
+def release_advice(diagnosis: Diagnosis) -> str:
+    if diagnosis.fixed_in:
+        return "If you run an older release or checkout, update it."
+    return "No release that was checked has the fix yet, so install from the default branch."
