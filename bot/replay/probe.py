@@ -36,13 +36,14 @@ class Run:
         # Leaves cannot be written in place, so the op gets clones.
         self.tensors = {name: [leaf.clone() for leaf in leaves] for name, leaves in self.leaves.items()}
         self.first = next(iter(self.tensors.values()))[0]
-        version, self.first_shape = self.first._version, self.first.shape
+        version, self.first_shape, node = self.first._version, self.first.shape, self.first.grad_fn
         self.returned = sample.call(self.tensors)
         self.items = list(self.returned) if isinstance(self.returned, (tuple, list)) else [self.returned]
         # Tuples lead with their differentiable item, except slogdet's.
         self.result: torch.Tensor = self.items[1 if sample.name.endswith("slogdet") else 0]
         self.wrote = self.first._version > version
-        self.aliases = not self.wrote and _follows(self.result, self.first)
+        self.untracked = self.wrote and self.first.grad_fn is node  # as torch.nn.init writes
+        self.aliases = not self.wrote and _storage(self.result) == _storage(self.first)
         # One tensor gets one name: a view's or a write's result is its first operand.
         self.targets = dict(self.tensors)
         if self.wrote:
@@ -58,10 +59,6 @@ def _storage(tensor: torch.Tensor) -> int:
     if tensor.is_sparse:
         return id(tensor)
     return tensor.data_ptr() - int(tensor.storage_offset()) * tensor.element_size()
-
-
-def _follows(result: torch.Tensor, source: torch.Tensor) -> bool:
-    return _storage(result) == _storage(source)
 
 
 def overwrite(tensor: torch.Tensor) -> None:
@@ -106,6 +103,10 @@ def saved_by_writing(sample: Sample, needs_grad: Collection[str]) -> Saved:
                 if ERROR_TEXT in str(error):
                     saved[name] = _view_shape(str(error))
                     break
+                # Naming a saved item of unbind() raises this before the version error can be worded.
+                if "is a view and its base" in str(error):
+                    saved[name] = ()
+                    break
     return saved
 
 
@@ -119,7 +120,7 @@ def _view_shape(message: str) -> tuple[int, ...] | None:
 def _passes_gradient(sample: Sample, operand: str) -> bool:
     try:
         run = Run(sample, [operand])
-        if not run.result.requires_grad:
+        if not run.result.requires_grad or run.untracked:
             return False
         run.backward()
     except RuntimeError as error:  # an integer operand, or one that has no derivative
@@ -209,7 +210,7 @@ def main() -> None:
     for name, sample in SAMPLES.items():
         try:
             rows[name] = measure(sample, saved_by_writing)
-        except (AttributeError, RuntimeError, TypeError, ValueError) as error:  # this release lacks the op or overload
+        except Exception as error:  # this release lacks the op or the overload
             failed[name] = str(error).partition("\n")[0]
     json.dump({"torch": str(torch.__version__), "ops": rows, "failed": failed, "nodes": node_names()}, sys.stdout)
 
