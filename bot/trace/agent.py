@@ -1,0 +1,1151 @@
+"""Names the lines behind PyTorch's "modified by an inplace operation" error, as your program runs.
+
+This file stands alone, under any name. It needs Python 3.6 or later, and torch.
+
+    python agent.py train.py ARGS...
+    python agent.py -m package.train ARGS...
+    python agent.py -- torchrun --nproc_per_node=2 train.py
+
+In a notebook:
+
+    import agent
+    with agent.trace():
+        train()
+
+It only watches. Each write is noted with the storage it hit, and each autograd node with the call that made it.
+Torch's own check stays in place, and the notes are read only after it has raised.
+"""
+
+import sys
+
+if __name__ == "__main__" and not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+    del sys.path[0]  # neither this file's name nor its neighbours may shadow the modules below
+
+import ast
+import contextlib
+import functools
+import importlib
+import itertools
+import json
+import linecache
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import threading
+import traceback
+from collections import deque
+from types import FrameType
+from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
+
+__all__ = ["trace"]
+
+HEADER = "inplace-doctor trace v1"
+FOOTER = "end of trace"
+MECHANISMS = ("auto", "calls", "lines")
+
+_MECHANISM_VARIABLE = "INPLACE_DOCTOR_MECHANISM"
+_TAG = "inplace_doctor_call"
+_MAX_FAULTS = 10
+_MAX_STACK = 200
+_MAX_SITES_PER_STORAGE = 256
+_BLOCK_FRAMES = 8
+_BLOCK_WRITES = 10
+
+_ERROR = "modified by an inplace operation"
+_DETAILS = re.compile(r"\[\S+ \[([\d, ]*)\]\](?:, which is output \d+ of (\S+),)? is at version (\d+); \D+(\d+)")
+_LIBRARY = re.compile(r".*/(?:site|dist)-packages/")
+_STDLIB = os.path.dirname(os.__file__) + os.sep
+_THIS_FILE = sys._getframe().f_code.co_filename
+
+torch: Any = None  # bound late: programs set variables such as OMP_NUM_THREADS before they import it
+
+Frame = Tuple[str, int, str]  # file, line, function
+Stack = Tuple[Frame, ...]
+
+
+class Site(NamedTuple):
+    op: str
+    stack: Stack  # outermost first, without the frames of torch and of the standard library
+
+
+class Fault(NamedTuple):
+    message: str
+    torch: str
+    backward: Stack
+    saved: Optional[Site]
+    writes: Tuple[Site, ...]
+    notes: Tuple[str, ...]
+
+
+# ---- Recording ----
+
+
+_tick = functools.partial(next, itertools.count(1))
+
+
+class _Call(NamedTuple):
+    time: int
+    op: str
+    stack: Stack  # innermost first, every frame
+    first_node: int  # the sequence number of the first autograd node that it can have made
+
+
+class _Write(NamedTuple):
+    call: _Call
+    version: int  # after the write
+    shape: Tuple[int, ...]
+
+
+class _History:
+    """The last write to one storage from each place. Those that passed a saved version overwrote what was saved."""
+
+    __slots__ = ("reference", "shape", "unseen_until", "version", "writes")
+
+    def __init__(self, reference: Any, shape: Tuple[int, ...]) -> None:
+        self.shape = shape  # of the whole tensor, even if a view was written
+        self.reference = reference  # weak: frees the data, yet keeps the address from being used again
+        self.writes: Dict[Stack, _Write] = {}
+        self.version = 0
+        self.unseen_until = 0
+
+
+def _stack(frame: Optional[FrameType], line: int = 0) -> Stack:
+    frames: List[Frame] = []
+    while frame is not None and len(frames) < _MAX_STACK:
+        code = frame.f_code
+        frames.append((code.co_filename, line or frame.f_lineno or 0, code.co_name))
+        frame, line = frame.f_back, 0
+    return tuple(frames)
+
+
+def _storage(tensor: Any) -> Any:
+    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
+
+
+def _versions(tensors: Iterable[Any]) -> List[Tuple[Any, int]]:
+    versions = []
+    for tensor in tensors:
+        try:
+            versions.append((tensor, tensor._version))
+        except RuntimeError:  # inference tensors have no counter
+            continue
+    return versions
+
+
+def _untagged_nodes(tensors: Iterable[Any]) -> List[Any]:
+    nodes = []
+    for tensor in tensors:
+        # Asking a view for its grad_fn can rebuild the node, which reorders backward. Views save nothing anyway.
+        base = tensor._base
+        node = (tensor if base is None else base).grad_fn
+        if node is not None and _TAG not in node.metadata:
+            nodes.append(node)
+    return nodes
+
+
+class _Log:
+    """Calls live in their nodes' metadata and writes as long as their storage, so memory does not grow with time."""
+
+    def __init__(self) -> None:
+        self.histories: Dict[int, _History] = {}
+        self._prune_at = 256
+        self._weak_reference = importlib.import_module("torch.multiprocessing.reductions").StorageWeakRef
+
+    def note(self, call: _Call, nodes: List[Any], written: List[Tuple[Any, int]], since: Optional[int] = None) -> None:
+        """Notes what a call made and overwrote. With `since`, not what a callee has noted after that time."""
+        for node in nodes:
+            node.metadata[_TAG] = call
+        for tensor, before in written:
+            self._wrote(tensor, before, call, since)
+
+    def _wrote(self, tensor: Any, before: int, call: _Call, since: Optional[int]) -> None:
+        try:
+            storage = _storage(tensor)
+        except RuntimeError:  # sparse tensors and functorch's wrappers
+            return
+        history = self.histories.get(storage._cdata)
+        if history is None:
+            self._prune()
+            whole = tensor if tensor._base is None else tensor._base
+            history = self.histories[storage._cdata] = _History(self._weak_reference(storage), whole.shape)
+        version, writes = tensor._version, history.writes
+        if since is not None and any(w.call.time > since and w.version >= version for w in list(writes.values())):
+            return
+        if before > history.version:
+            history.unseen_until = before
+        history.version = max(history.version, version)
+        writes.pop(call.stack, None)
+        writes[call.stack] = _Write(call, version, tensor.shape)
+        if len(writes) > _MAX_SITES_PER_STORAGE:
+            history.unseen_until = max(history.unseen_until, writes.pop(next(iter(writes))).version)
+
+    def _prune(self) -> None:
+        if len(self.histories) >= self._prune_at:
+            for address, history in list(self.histories.items()):
+                if history.reference.expired():
+                    self.histories.pop(address, None)
+            self._prune_at = 2 * len(self.histories) + 256
+
+
+class _Patches:
+    def __init__(self) -> None:
+        self._undo: List[Callable[[], None]] = []
+
+    def set(self, owner: Any, name: str, value: Any) -> None:
+        if name in vars(owner):
+            self._undo.append(functools.partial(setattr, owner, name, vars(owner)[name]))
+        else:
+            self._undo.append(functools.partial(delattr, owner, name))
+        setattr(owner, name, value)
+
+    def undo(self) -> None:
+        while self._undo:
+            self._undo.pop()()
+
+
+class _Watcher:
+    """What the two mechanisms share."""
+
+    def __init__(self) -> None:
+        self.log = _Log()
+        self.active = True
+        self.failure: Optional[str] = None
+
+    def absorb(self, error: Exception) -> None:
+        """Keeps an error of ours from the program. One that its signal handler raised in our frames is not ours."""
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.Signals}
+        if any(frame.f_code in handlers or not _is_machinery(frame.f_code.co_filename) for frame in frames):
+            raise error
+        self.failure = type(error).__name__
+
+    def patch(self, patches: _Patches) -> None:
+        """Covers what the mechanism would otherwise miss or disturb."""
+
+    def enter_thread(self) -> Callable[[], None]:
+        """Starts to watch the calling thread, and returns the function that stops."""
+        raise NotImplementedError
+
+    def enter_backward(self, roots: Sequence[Any]) -> Callable[[], None]:
+        raise NotImplementedError
+
+    def made(self, node: Any, call: _Call) -> bool:
+        """Whether `call` can have made this node, which leads to one of its results."""
+        return True
+
+    def blind_spots(self) -> str:
+        raise NotImplementedError
+
+
+# ---- Mechanism "calls": a TorchFunctionMode, from torch 2.1 ----
+
+
+def _tensors_among(values: Iterable[Any]) -> List[Any]:
+    tensor_type = torch.Tensor
+    found = []
+    for value in values:
+        kind = type(value)
+        if issubclass(kind, tensor_type):
+            found.append(value)
+        elif kind is list or kind is tuple:
+            found += _tensors_among(value) if value and issubclass(type(value[0]), tensor_type) else ()
+    return found
+
+
+class _CallWatcher(_Watcher):
+    def __init__(self) -> None:
+        super().__init__()
+        self._unobserved = torch._C.DisableTorchFunction  # tensor subclasses and other modes must not see our reads
+        self._next_node = torch._C._autograd._get_sequence_nr
+        self._is_compiling = is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
+        observe = self._observe
+
+        def __torch_function__(mode: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if is_compiling():
+                return func(*args, **(kwargs or {}))
+            name = getattr(func, "__name__", "a call")
+            if name == "__get__" or name == "backward" or not self.active:
+                return func(*args, **(kwargs or {}))
+            return observe(func, name, args, kwargs or {})
+
+        self._mode = type("Tracer", (torch.overrides.TorchFunctionMode,), {"__torch_function__": __torch_function__})
+
+    def _observe(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        with self._unobserved():
+            watched = _versions(_tensors_among((*args, *kwargs.values()) if kwargs else args))
+        first_node = self._next_node()
+        result = func(*args, **kwargs)
+        try:
+            with self._unobserved():
+                written = [pair for pair in watched if pair[0]._version != pair[1]]
+                nodes = []
+                if self._next_node() != first_node:
+                    results = _tensors_among(result if isinstance(result, (tuple, list)) else (result,))
+                    nodes = _untagged_nodes(results + [tensor for tensor, _ in written])
+                if written or nodes:
+                    self.log.note(_Call(_tick(), name, _stack(sys._getframe(2)), first_node), nodes, written)
+        except Exception as error:
+            self.absorb(error)
+        return result
+
+    def patch(self, patches: _Patches) -> None:
+        for layer in (torch.nn.MultiheadAttention, torch.nn.TransformerEncoderLayer, torch.nn.TransformerEncoder):
+            patches.set(layer, "__call__", self._keeping_fast_path(layer))
+        broadcast = getattr(torch.distributed, "_broadcast_coalesced", None)
+        if broadcast is not None and torch.__version__ < (2, 12):
+            # DDP overwrites buffers through this function, which no mode sees.
+            def watched_broadcast(*args: Any, **kwargs: Any) -> Any:
+                return self._observe(broadcast, "DDP's buffer broadcast", args, kwargs)
+
+            patches.set(torch.distributed, "_broadcast_coalesced", watched_broadcast)
+
+    def _keeping_fast_path(self, layer: Any) -> Callable[..., Any]:
+        """Under any mode these layers avoid their inference kernels, whose results differ. So step aside."""
+
+        def __call__(module: Any, *args: Any, **kwargs: Any) -> Any:
+            call = super(layer, module).__call__
+            if module.training or self._is_compiling():
+                return call(*args, **kwargs)
+            inputs = itertools.chain(_tensors_among((*args, *kwargs.values())), module.parameters())
+            if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+                return call(*args, **kwargs)
+            if not isinstance(torch.overrides._get_current_function_mode(), self._mode):
+                return call(*args, **kwargs)
+            with torch.overrides._pop_mode_temporarily():
+                return call(*args, **kwargs)
+
+        return __call__
+
+    def enter_thread(self) -> Callable[[], None]:
+        mode = self._mode()
+        torch.overrides._push_mode(mode)
+
+        def leave() -> None:
+            # The program may have put a mode of its own above ours, and left it there.
+            modes = [torch.overrides._pop_mode() for _ in range(torch._C._len_torch_function_stack())]
+            for other in reversed(modes):
+                if other is not mode:
+                    torch.overrides._push_mode(other)
+
+        return leave
+
+    def enter_backward(self, roots: Sequence[Any]) -> Callable[[], None]:
+        # Torch lifts a mode while it handles a call, and backward() runs hooks and checkpointed code.
+        if any(isinstance(mode, self._mode) for mode in torch.overrides._get_current_function_mode_stack()):
+            return lambda: None
+        return self.enter_thread()
+
+    def made(self, node: Any, call: _Call) -> bool:
+        return not hasattr(node, "_sequence_nr") or node._sequence_nr() >= call.first_node
+
+    def blind_spots(self) -> str:
+        return "TorchScript, compiled code, a C++ extension, backward() adding to .grad, or an older thread"
+
+
+# ---- Mechanism "lines": sys.settrace, for any torch ----
+
+
+class _Statement(NamedTuple):
+    names: Tuple[str, ...]  # its variables and attributes
+    write: Optional[str]  # the in-place operation that its text shows
+
+
+_OPERATORS = {"Add": "+=", "Sub": "-=", "Mult": "*=", "Div": "/=", "Pow": "**="}
+_TRACED_IN_TORCH = re.compile(r"(nn|optim|distributed|amp|cuda.amp)\b(?!.modules.module\.py)")
+
+
+def _describe(statement: Any) -> Tuple[_Statement, Set[int]]:
+    """What a statement mentions and the lines it takes, without the statements nested in it."""
+    names, lines, write = set(), set(), None
+    pending = [statement]
+    while pending:
+        node = pending.pop()
+        pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt)]
+        lines.add(getattr(node, "lineno", statement.lineno))
+        if isinstance(node, (ast.Name, ast.Attribute)):
+            name = node.id if isinstance(node, ast.Name) else node.attr
+            names.add(name)
+            if name.endswith("_") and not name.endswith("__") and isinstance(node, ast.Attribute):
+                write = write or name
+        elif isinstance(node, ast.AugAssign):
+            write = _OPERATORS.get(type(node.op).__name__, "augmented assignment")
+        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            write = write or "item assignment"
+        elif isinstance(node, ast.keyword) and node.arg == "out":
+            write = write or "out="
+    return _Statement(tuple(names), write), lines
+
+
+def _statements(source: str) -> Dict[int, _Statement]:
+    by_line: Dict[int, _Statement] = {}
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return by_line
+    for node in ast.walk(tree):
+        if isinstance(node, ast.stmt):
+            statement, lines = _describe(node)
+            for line in lines:
+                other = by_line.get(line, _Statement((), None))
+                by_line[line] = _Statement(tuple({*statement.names, *other.names}), other.write or statement.write)
+    return by_line
+
+
+def _reachable(values: Iterable[Any], names: Sequence[str], width: int) -> List[Any]:
+    """The tensors behind `values`, through containers and the attributes in `names`. Runs none of their code."""
+    found, seen = [], set()
+    pending = deque(values)
+    for _ in range(64 + 4 * width):
+        if not pending:
+            break
+        value = pending.popleft()
+        kind = type(value)
+        if kind in _OPAQUE or id(value) in seen:
+            continue
+        seen.add(id(value))
+        if issubclass(kind, torch.Tensor):
+            found.append(value)
+            if "grad" in names and value._base is None and value.is_leaf:
+                pending.append(value.grad)
+        elif issubclass(kind, dict):
+            pending.extend(itertools.islice(dict.values(value), width))
+        elif issubclass(kind, (list, tuple, deque)):
+            plain: Any = list if issubclass(kind, list) else tuple if issubclass(kind, tuple) else deque
+            size = plain.__len__(value)
+            ends = itertools.chain(range(min(size, width // 2)), range(max(width // 2, size - width // 2), size))
+            pending.extend([plain.__getitem__(value, index) for index in ends])
+        elif kind.__dictoffset__:
+            attributes = object.__getattribute__(value, "__dict__")
+            tables = [attributes]
+            if issubclass(kind, torch.nn.Module):
+                tables += [attributes.get(table) for table in ("_parameters", "_buffers", "_modules")]
+                tables = [table for table in tables if isinstance(table, dict)]
+                if issubclass(kind, _module_containers()):
+                    pending.extend(tables[1:])
+            pending.extend([table[name] for table in tables for name in names if name in table])
+    return found
+
+
+_OPAQUE = {int, float, bool, str, bytes, type(None), type, type(os), type(_stack)}
+
+
+@functools.lru_cache(maxsize=None)
+def _module_containers() -> Tuple[type, ...]:
+    nn = torch.nn
+    return (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
+
+
+class _FrameTracer:
+    """Compares the versions of the tensors that a line can reach, before and after it."""
+
+    def __init__(self, watcher: "_LineWatcher", frame: FrameType, statements: Dict[int, _Statement]) -> None:
+        self._watcher = watcher
+        self._statements = statements
+        code = frame.f_code
+        self._without_source = _Statement(code.co_names + code.co_varnames + code.co_freevars, None)
+        self._in_torch = code.co_filename.startswith(watcher.torch_folder)
+        self._statement = _Statement((), None)
+        self._line = self._since = 0
+        self.watched: List[Tuple[Any, int]] = []
+
+    def __call__(self, frame: FrameType, event: str, value: Any) -> Any:
+        watcher = self._watcher
+        if not watcher.active:
+            return None
+        try:
+            with watcher.unobserved():
+                if event == "line":
+                    self.close_line(frame)
+                    self.open_line(frame)
+                elif event == "return":
+                    returned = _reachable([value], (), 16)
+                    self.close_line(frame, returned)
+                    self._hand_to_caller(frame, returned)
+        except Exception as error:
+            watcher.absorb(error)
+        # Python copies this snapshot back into the frame. A fresh one keeps what other threads did to shared cells.
+        _ = frame.f_locals
+        return self
+
+    def _mentioned(self, frame: FrameType) -> List[Any]:
+        names, write = self._statement
+        local, shared = frame.f_locals, frame.f_globals
+        roots = [local[name] if name in local else shared.get(name) for name in names]
+        return _reachable(roots, names, 4096 if write or self._in_torch else 16)
+
+    def open_line(self, frame: FrameType) -> None:
+        self._line, self._since = frame.f_lineno, _tick()
+        self._statement = self._statements.get(self._line, self._without_source)
+        self.watched = _versions(self._mentioned(frame))
+
+    def close_line(self, frame: FrameType, returned: Sequence[Any] = ()) -> None:
+        watched, self.watched = self.watched, []
+        line, self._line = self._line, 0
+        if not line:
+            return
+        tensors = self._mentioned(frame) + list(returned)
+        written = [pair for pair in watched if pair[0]._version != pair[1]]
+        if self._statement.write:
+            # In `y = x.exp().add_(1)` the tensor is born and overwritten within the line.
+            known = {id(tensor) for tensor, _ in watched}
+            new = [t for t in tensors if id(t) not in known and t._base is None and _untagged_nodes([t])]
+            written += [(tensor, 0) for tensor in new if tensor._version]
+        nodes = _untagged_nodes(tensors + [tensor for tensor, _ in written])
+        if written or nodes:
+            call = _Call(_tick(), self._statement.write or "a call", _stack(frame, line), 0)
+            self._watcher.log.note(call, nodes, written, self._since)
+
+    @staticmethod
+    def _hand_to_caller(frame: FrameType, returned: List[Any]) -> None:
+        """In `f(x).add_(1)` the caller writes to a tensor that it has no name for."""
+        caller = frame.f_back if returned else None
+        while caller is not None:
+            if isinstance(caller.f_trace, _FrameTracer):
+                if caller.f_trace._statement.write:
+                    caller.f_trace.watched += _versions(returned)
+                return
+            caller = caller.f_back
+
+
+class _LineWatcher(_Watcher):
+    def __init__(self) -> None:
+        super().__init__()
+        self.unobserved = getattr(torch._C, "DisableTorchFunction", contextlib.ExitStack)
+        self.torch_folder = _torch_folder()
+        self._files: Dict[str, Optional[Dict[int, _Statement]]] = {}
+
+    def _read(self, path: str) -> Optional[Dict[int, _Statement]]:
+        """The statements of a file, or None if it is not worth tracing."""
+        if path.startswith(self.torch_folder):
+            if not _TRACED_IN_TORCH.match(path[len(self.torch_folder) :]):
+                return None
+        elif _is_machinery(path):
+            return None
+        source = "".join(linecache.getlines(path))
+        if _LIBRARY.match(path.replace(os.sep, "/")) and "torch" not in source:
+            return None
+        return _statements(source)
+
+    def _tracer_for(self, frame: FrameType) -> Optional[_FrameTracer]:
+        path = frame.f_code.co_filename
+        if path not in self._files:
+            self._files[path] = self._read(path)
+        statements = self._files[path]
+        return None if statements is None else _FrameTracer(self, frame, statements)
+
+    def _on_call(self, frame: FrameType, event: str, value: Any) -> Any:
+        if self._files.get(frame.f_code.co_filename, self) is None or not self.active:
+            return None
+        try:
+            tracer = self._tracer_for(frame)
+            if tracer is not None:
+                self._tag_arguments(frame.f_locals.values(), frame.f_back)
+            return tracer
+        except Exception as error:
+            self.absorb(error)
+            return None
+
+    def _tag_arguments(self, values: Iterable[Any], caller: Optional[FrameType]) -> None:
+        """In `f(x.exp())` the caller's line made the node."""
+        with self.unobserved():
+            for node in _untagged_nodes(_reachable(values, (), 16)):
+                node.metadata[_TAG] = _Call(_tick(), "a call", _stack(caller), 0)
+
+    def enter_thread(self) -> Callable[[], None]:
+        previous = sys.gettrace()
+        running = []
+        frame: Optional[FrameType] = sys._getframe()
+        while frame is not None:
+            tracer = self._tracer_for(frame)
+            if tracer is not None:
+                running.append((frame, frame.f_trace))
+                frame.f_trace = tracer
+            frame = frame.f_back
+        sys.settrace(self._on_call)
+
+        def leave() -> None:
+            sys.settrace(previous)
+            for frame, earlier in running:
+                frame.f_trace = earlier
+
+        return leave
+
+    def enter_backward(self, roots: Sequence[Any]) -> Callable[[], None]:
+        self._tag_arguments(roots, sys._getframe())
+        return lambda: None
+
+    def blind_spots(self) -> str:
+        if sys.gettrace() != self._on_call:
+            return "code that ran after a debugger, a coverage tool or an interrupt had ended line tracing"
+        return "TorchScript, a C++ extension, an older thread, or a line that has the tensor under no name"
+
+
+# ---- After torch has raised ----
+
+
+def _torch_folder() -> str:
+    return str(os.path.dirname(torch.__file__)) + os.sep
+
+
+def _is_machinery(path: str) -> bool:
+    if path == _THIS_FILE or path.startswith(("<frozen ", _torch_folder())):
+        return True
+    return path.startswith(_STDLIB) and not _LIBRARY.match(path.replace(os.sep, "/"))
+
+
+def _users_frames(stack: Stack) -> Stack:
+    return tuple(
+        (path if path.startswith("<") else os.path.normpath(os.path.join(_START_FOLDER, path)), line, function)
+        for path, line, function in reversed(stack)
+        if not _is_machinery(path)
+    )
+
+
+def _site(call: _Call, op: str) -> Site:
+    inside_torch = itertools.takewhile(lambda frame: _is_machinery(frame[0]), call.stack)
+    if any(path.startswith(_torch_folder() + "optim") and function == "step" for path, _, function in inside_torch):
+        op = "optimizer step"
+    return Site("item assignment" if op == "__setitem__" else op, _users_frames(call.stack))
+
+
+def _graph(roots: Sequence[Any], watcher: _Watcher) -> List[Tuple[Any, Optional[_Call]]]:
+    """Every node behind `roots` with the call that made it, the latest first, which is the order of backward."""
+    calls: Dict[Any, Optional[_Call]] = {}
+    pending = [root.grad_fn if isinstance(root, torch.Tensor) else getattr(root, "node", None) for root in roots]
+    while pending:
+        node = pending.pop()
+        if node is not None and node not in calls:
+            calls[node] = getattr(node, _TAG, None) or node.metadata.get(_TAG)
+            pending += [child for child, _ in node.next_functions]
+    # A call tags only its results. The nodes inside it are those that no earlier call leads to.
+    for node, call in sorted(((n, c) for n, c in calls.items() if c is not None), key=lambda pair: pair[1].time):
+        pending = [node]
+        while pending:
+            for child, _ in pending.pop().next_functions:
+                if child is not None and calls[child] is None and watcher.made(child, call):
+                    calls[child] = call
+                    pending.append(child)
+    return sorted(calls.items(), key=lambda pair: -pair[1].time if pair[1] else 0)
+
+
+def _summary(error: BaseException) -> str:
+    """Torch's message without its hint, and without the stack that TorchScript puts before it."""
+    line = next((line for line in str(error).splitlines() if _ERROR in line), "")
+    return line[max(line.find("one of the variables"), 0) :].partition(" Hint:")[0]
+
+
+def _slots(node: Any, name: str) -> List[Any]:
+    try:
+        slots = getattr(node, "_raw_saved_tensors" if name == "saved_tensors" else "_raw" + name, ())
+    except RuntimeError:  # already freed
+        return []
+    return list(slots) if isinstance(slots, (tuple, list)) else [slots]
+
+
+def _failing_slots(node: Any, call: Optional[_Call], message: str) -> Optional[List[Any]]:
+    """Asks the node for each thing it saved. None unless torch answers with `message`."""
+    custom = hasattr(type(node), "saved_tensors")
+    # Older versions do not say whether a slot has a hook. Inside a checkpoint, reading it would run the code again.
+    stack = call.stack if call and not custom else ()
+    checkpointed = any(function == "checkpoint" and _is_machinery(path) for path, _, function in stack)
+    for name in ["saved_tensors"] if custom else [name for name in dir(node) if name.startswith("_saved_")]:
+        slots = _slots(node, name)
+        if any(getattr(slot, "unpack_hook", checkpointed) for slot in slots):
+            continue  # torch does not check these, and reading one would run the program's hook
+        try:
+            getattr(node, name)
+        except RuntimeError as error:
+            if _summary(error) == message:
+                return slots
+    return None
+
+
+def _content(slot: Any, message: str) -> Any:
+    """The tensor in a slot that fails torch's check."""
+    if hasattr(slot, "data"):
+        return slot.data
+
+    def fail_again(_: None) -> None:
+        raise RuntimeError(message)
+
+    # Older versions show it only to a hook. That ends their check, so the hook has to keep failing.
+    shown: List[Any] = []
+    slot.register_hooks(shown.append, fail_again)
+    return shown.pop()
+
+
+class _Failure:
+    """Works out the save and the writes behind one error."""
+
+    def __init__(self, watcher: _Watcher, message: str) -> None:
+        details = _DETAILS.search(message)
+        if details is None:
+            raise ValueError("the message has no versions")
+        self._watcher, self._message = watcher, message
+        self._histories = watcher.log.histories
+        self._shape = sorted(int(size) for size in re.findall(r"\d+", details.group(1)) if size != "1")
+        self._name = (details.group(2) or "").partition("Backward")[0].lower()
+        self._version, self._expected = int(details.group(3)), int(details.group(4))
+        self.notes: List[str] = []
+
+    def explain(self, roots: Sequence[Any]) -> Tuple[Optional[Site], Tuple[Site, ...]]:
+        graph = _graph(roots, self._watcher)
+        node, call, history = self._ask_nodes(graph) or self._match_hidden_nodes(graph)
+        writes = self._writes(history, call)
+        if call is None:
+            self.notes.append("The line that saved the tensor was not seen: it may precede the trace or be compiled.")
+        if history is None or not writes or history.unseen_until > self._expected or history.version < self._version:
+            lead = "Further writes were" if writes else "The write was"
+            self.notes.append(lead + " not seen. The tracer cannot follow " + self._watcher.blind_spots() + ".")
+        sites = {site.stack: site for site in (_site(write.call, write.call.op) for write in writes) if site.stack}
+        return _site(call, type(node).__name__) if call else None, tuple(sites.values())
+
+    def _writes(self, history: Optional[_History], save: Optional[_Call]) -> List[_Write]:
+        writes = list(history.writes.values()) if history else []
+        since = save.time if save else 0
+        return [w for w in writes if self._expected < w.version <= self._version and w.call.time >= since]
+
+    def _ask_nodes(self, graph: List[Tuple[Any, Optional[_Call]]]) -> Optional[Tuple[Any, Any, Optional[_History]]]:
+        for node, call in graph:
+            slots = _failing_slots(node, call, self._message)
+            if slots is None:
+                continue
+            if len(slots) == 1:
+                return node, call, self._history_of(_content(slots[0], self._message))
+            if slots and hasattr(slots[0], "data"):
+                for tensor in (slot.data for slot in slots):
+                    if tensor is not None and tensor._version == self._version and self._fits(tensor.shape):
+                        history = self._history_of(tensor)
+                        if self._writes(history, call):
+                            return node, call, history
+                return node, call, None
+            return node, call, self._match_by_shape(call)
+        return None
+
+    def _match_hidden_nodes(self, graph: List[Tuple[Any, Optional[_Call]]]) -> Tuple[Any, Any, Optional[_History]]:
+        """An in-place op on a view hides its node inside a CopySlices, which does not show what it saved."""
+        hidden = {call.time: (node, call) for node, call in graph if call and type(node).__name__ == "CopySlices"}
+        own_results = [
+            (*hidden[write.call.time], history)
+            for history in list(self._histories.values())
+            for write in list(history.writes.values())
+            if write.call.time in hidden and write.version == self._expected and self._fits(write.shape)
+            if history.version == self._version
+        ]
+        if own_results:
+            return max(own_results, key=lambda found: (found[1].op.strip("_") == self._name, found[1].time))
+        return None, None, self._match_by_shape(None)
+
+    def _match_by_shape(self, save: Optional[_Call]) -> Optional[_History]:
+        """Where torch does not show the tensor: the storage with its versions and shape, unless there are rivals."""
+        alive = [history for history in list(self._histories.values()) if not history.reference.expired()]
+        written = [history for history in alive if history.version == self._version and self._writes(history, save)]
+        candidates = [history for history in written if self._fits(history.shape)]
+        places = {tuple(_users_frames(w.call.stack)[-1:] for w in self._writes(h, save)) for h in candidates}
+        if len(places) == 1:
+            self.notes.append("Torch does not show this tensor, so the write was matched by versions and shape.")
+            return candidates[-1]
+        if places:
+            self.notes.append("Several lines wrote to tensors like this one, and torch does not show which it is.")
+        return None
+
+    def _fits(self, shape: Sequence[int]) -> bool:
+        return sorted(size for size in shape if size != 1) == self._shape  # weights are saved transposed
+
+    def _history_of(self, tensor: Any) -> Optional[_History]:
+        return self._histories.get(_storage(tensor)._cdata)
+
+
+# ---- Printing ----
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() and character != "`" else "?" for character in text)
+
+
+def public_path(path: str, root: str) -> str:
+    """`path` as it may appear in an issue: relative to the project, and never with a home directory's name."""
+    if path.startswith("<ipython-") or re.search(r"ipykernel_\d+", path):
+        return "<cell>"
+    path, root, home = (p.replace("\\", "/").rstrip("/") for p in (path, root, os.path.expanduser("~")))
+    library = _LIBRARY.match(path)
+    if library:
+        return _printable("site-packages/" + path[library.end() :])
+    homes = re.match(r"(?i)(.*?/(home\d*|users)/[^/]+|" + re.escape(home) + ")/", path)
+    private = max(homes.end() if homes else 0, len(home) + 1 if path.startswith(home + "/") else 0)
+    inside = path.startswith(root + "/") and len(root) + 1 >= private
+    parts = path[len(root) + 1 :].split("/") if inside else path[private:].split("/")[-3:]
+    if not inside and os.path.basename(home) in parts[:-1]:  # as in /scratch/NAME/project
+        parts = parts[-1:]
+    return _printable("/".join(part for part in parts if part))
+
+
+def _sites(fault: Fault) -> List[Tuple[str, Site]]:
+    saved = [("saved by ", fault.saved)] if fault.saved else []
+    return saved + [("written by ", write) for write in fault.writes]
+
+
+def format_block(fault: Fault, root: str) -> str:
+    """The text to paste into an issue."""
+    lines = [HEADER, "torch " + fault.torch, "Traceback (most recent call last):"]
+    for path, line, function in fault.backward[-_BLOCK_FRAMES:]:
+        lines.append('  File "{}", line {}, in {}'.format(public_path(path, root), line, _printable(function)))
+    lines.append("RuntimeError: " + _printable(fault.message))
+    for verb, site in _sites(fault._replace(writes=fault.writes[:_BLOCK_WRITES])):
+        lines.append(verb + _printable(site.op))
+        for path, line, function in site.stack[-_BLOCK_FRAMES:]:
+            lines.append("  {}:{} in {}".format(public_path(path, root), line, _printable(function)))
+    if len(fault.writes) > _BLOCK_WRITES:
+        lines.append("note: {} more lines wrote to it.".format(len(fault.writes) - _BLOCK_WRITES))
+    return "\n".join(["```text", *lines, *("note: " + note for note in fault.notes), FOOTER, "```"])
+
+
+def format_stacks(fault: Fault) -> str:
+    """The save and every write, for the person at the terminal."""
+    lines = ["inplace-doctor: backward() needed a tensor that had been overwritten."]
+    for verb, site in _sites(fault):
+        lines += ["", verb.capitalize() + _printable(site.op) + " (most recent call last):"]
+        for path, line, function in site.stack:
+            lines.append(_printable('  File "{}", line {}, in {}'.format(path, line, function)))
+            code = linecache.getline(path, line).strip()
+            lines += ["    " + _printable(code.expandtabs(1))] if code else []
+    return "\n".join(lines + ([""] if fault.notes else []) + list(fault.notes))
+
+
+def format_invitation(fault: Fault, root: str) -> str:
+    return "To report it, paste this block into the issue:\n\n" + format_block(fault, root)
+
+
+def _print_fault(fault: Fault) -> None:
+    print("", format_stacks(fault), "", format_invitation(fault, _START_FOLDER), sep="\n", file=sys.stderr, flush=True)
+
+
+# ---- Starting and stopping ----
+
+
+class Tracer:
+    """Watches this thread and those started later, until stopped. `faults` holds what it found."""
+
+    def __init__(self, mechanism: str = "auto", on_fault: Callable[[Fault], None] = _print_fault) -> None:
+        if mechanism not in MECHANISMS:
+            raise ValueError("mechanism must be one of {}, not {!r}".format(", ".join(MECHANISMS), mechanism))
+        self.faults: List[Fault] = []
+        self.mechanism = mechanism
+        self._on_fault = on_fault
+        self._patches = _Patches()
+        self._leave_thread: Optional[Callable[[], None]] = None
+
+    def __enter__(self) -> "Tracer":
+        global torch
+        torch = importlib.import_module("torch")
+        has_modes = hasattr(getattr(torch._C, "_autograd", None), "_get_sequence_nr") and hasattr(torch, "compiler")
+        if self.mechanism == "auto":
+            self.mechanism = "calls" if has_modes else "lines"
+        if self.mechanism == "calls" and not has_modes:
+            raise ValueError('the mechanism "calls" needs torch 2.1 or later, not ' + torch.__version__)
+        # Inside another tracer, perhaps another copy of this file, share its findings and do not watch twice.
+        self._listeners = getattr(torch.autograd.Variable._execution_engine, "inplace_doctor_listeners", [])
+        self._listeners.append(self._accept)
+        if len(self._listeners) > 1:
+            return self
+        self._watcher = _CallWatcher() if self.mechanism == "calls" else _LineWatcher()
+        try:
+            self._watcher.patch(self._patches)
+            self._patch_backward()
+            self._patch_custom_functions()
+            self._patch_threads()
+            self._leave_thread = self._watcher.enter_thread()
+        except BaseException:
+            self._patches.undo()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._listeners.remove(self._accept)
+        if self._leave_thread is not None:
+            self._watcher.active = False
+            self._leave_thread()
+            self._leave_thread = None
+            self._patches.undo()
+            self._watcher.log.histories.clear()
+
+    def _patch_backward(self) -> None:
+        # backward() and grad() both end in this object, however they were imported.
+        engine = torch.autograd.Variable._execution_engine
+
+        def run_backward(_: Any, *args: Any, **kwargs: Any) -> Any:
+            roots = args[0] if args else kwargs.get("tensors", ())
+            leave = self._watcher.enter_backward(roots)
+            try:
+                return engine.run_backward(*args, **kwargs)
+            except RuntimeError as error:
+                # A checkpoint runs a backward inside the backward, and the error passes through both.
+                passes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+                if _ERROR in str(error) and passes.count(run_backward.__code__) == 1:
+                    with contextlib.suppress(Exception):  # whatever happens here, the program gets its own error
+                        self._report(error, roots)
+                raise
+            finally:
+                leave()
+
+        members = {"run_backward": run_backward, "inplace_doctor_listeners": self._listeners}
+        watched = type("Engine", (torch._C._ImperativeEngine,), members)
+        self._patches.set(torch.autograd.Variable, "_execution_engine", watched())
+
+    def _patch_custom_functions(self) -> None:
+        functions = torch.autograd.function
+        context = getattr(functions, "FunctionCtx", None) or functions._ContextMethodMixin
+        save = context.save_for_backward
+
+        @functools.wraps(save)
+        def save_for_backward(node: Any, *tensors: Any) -> None:
+            save(node, *tensors)
+            setattr(node, _TAG, _Call(_tick(), "", _stack(sys._getframe()), sys.maxsize))
+
+        self._patches.set(context, "save_for_backward", save_for_backward)
+
+    def _patch_threads(self) -> None:
+        bootstrap = vars(threading.Thread)["_bootstrap_inner"]  # not run(), which subclasses replace
+
+        def watched_bootstrap(thread: threading.Thread) -> None:
+            leave = self._watcher.enter_thread()
+            try:
+                bootstrap(thread)
+            finally:
+                leave()
+
+        self._patches.set(threading.Thread, "_bootstrap_inner", watched_bootstrap)
+
+    def _report(self, error: RuntimeError, roots: Sequence[Any]) -> None:
+        message, watcher = _summary(error), self._watcher
+        saved: Optional[Site] = None
+        writes: Tuple[Site, ...] = ()
+        notes: List[str] = []
+        try:
+            failure = _Failure(watcher, message)
+            with getattr(torch._C, "DisableTorchFunction", contextlib.ExitStack)():
+                saved, writes = failure.explain(roots)
+            notes = failure.notes
+        except Exception as ours:
+            watcher.absorb(ours)
+        if watcher.failure:
+            notes.append("The tracer met an error of its own (" + watcher.failure + "), so this may be incomplete.")
+        version = str(torch.__version__).partition("+")[0]
+        fault = Fault(message, version, _users_frames(_stack(sys._getframe())), saved, writes, tuple(notes))
+        for listener in list(self._listeners):
+            listener(fault)
+
+    def _accept(self, fault: Fault) -> None:
+        if len(self.faults) < _MAX_FAULTS and not any(_same_cause(fault, earlier) for earlier in self.faults):
+            self.faults.append(fault)
+            self._on_fault(fault)
+
+
+def _same_cause(one: Fault, other: Fault) -> bool:
+    return (one.saved, one.writes, one.backward) == (other.saved, other.writes, other.backward)
+
+
+def trace(mechanism: str = "auto") -> Tracer:
+    """A context manager that prints the save and the writes when the error occurs inside it."""
+    return Tracer(mechanism)
+
+
+# ---- Inside the processes of a traced command, where this file is the `sitecustomize` module ----
+
+
+class _AfterTorchImport:
+    """An import hook that calls back once the program has imported torch."""
+
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback = callback
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "torch":
+            return None
+        finders = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
+        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if spec is None or not hasattr(spec.loader, "exec_module"):
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_then_call_back(module: Any) -> None:
+            execute(module)
+            if module.__name__ == "torch" and self in sys.meta_path:
+                sys.meta_path.remove(self)
+                self._callback()
+
+        spec.loader.exec_module = execute_then_call_back
+        return spec
+
+
+def _start_in_child() -> None:
+    folder = os.path.dirname(_THIS_FILE)
+
+    def leave_record(kind: str, value: Any) -> None:
+        descriptor, path = tempfile.mkstemp(dir=folder)
+        with open(descriptor, "w") as file:
+            json.dump(value, file)
+        os.rename(path, path + "." + kind)  # the command's runner never reads half a record
+
+    def on_fault(fault: Fault) -> None:
+        try:
+            leave_record("fault", fault)
+        except OSError:  # this process outlived the command
+            _print_fault(fault)
+
+    def start() -> None:
+        try:
+            Tracer(os.environ.get(_MECHANISM_VARIABLE, "auto"), on_fault).__enter__()
+        except Exception as error:
+            print("inplace-doctor: this process runs untraced: {}".format(error), file=sys.stderr)
+            return
+        with contextlib.suppress(OSError):
+            open(os.path.join(folder, "started"), "w").close()
+
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    if "torch" in sys.modules:
+        start()
+    else:
+        sys.meta_path.insert(0, _AfterTorchImport(start))
+    # Give way to the sitecustomize that this one hides, if there is one.
+    ours = sys.modules.pop("sitecustomize")
+    _KEPT_ALIVE.append(ours)
+    try:
+        importlib.import_module("sitecustomize")
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)
+
+
+_KEPT_ALIVE: List[Any] = []
+
+
+# ---- Running a command ----
+
+
+class Run(NamedTuple):
+    status: int  # negative: killed by that signal
+    faults: List[Fault]
+    traced: bool  # whether any of its processes imported torch under the tracer
+
+
+def _in_terminal_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return os.name == "nt"
+
+
+@contextlib.contextmanager
+def _forwarding_signals(send: Callable[[int], None]) -> Iterator[None]:
+    def forward(number: int, _: Any) -> None:
+        from_keyboard = signal.Signals(number).name in ("SIGINT", "SIGQUIT") and _in_terminal_foreground()
+        if not from_keyboard:  # the terminal has already sent those to the command
+            send(number)
+
+    names = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    # One that is ignored, as under nohup, has to stay so for the command to inherit that.
+    previous = {n: signal.signal(n, forward) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _wait_for(command: Sequence[str], environment: Dict[str, str]) -> int:
+    started: List[Any] = []
+    early: List[int] = []
+    with _forwarding_signals(lambda number: started[0].send_signal(number) if started else early.append(number)):
+        started.append(subprocess.Popen(command, env=environment, close_fds=False))
+        for number in early:
+            started[0].send_signal(number)
+        return int(started[0].wait())
+
+
+def _load_fault(path: str) -> Fault:
+    def stack(frames: Any) -> Stack:
+        return tuple((file, line, function) for file, line, function in frames)
+
+    with open(path) as file:
+        message, version, backward, saved, writes, notes = json.load(file)
+    sites = tuple(Site(op, stack(frames)) for op, frames in writes)
+    return Fault(message, version, stack(backward), saved and Site(saved[0], stack(saved[1])), sites, tuple(notes))
+
+
+def run(command: Sequence[str], mechanism: str = "auto") -> Run:
+    """Runs `command` with every Python process in it traced. Raises OSError if it cannot be started."""
+    with tempfile.TemporaryDirectory(prefix="inplace-doctor-") as folder:
+        with open(__file__, "rb") as source, open(os.path.join(folder, "sitecustomize.py"), "wb") as copy:
+            copy.write(source.read())
+        search_path = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
+        status = _wait_for(command, {**os.environ, "PYTHONPATH": search_path, _MECHANISM_VARIABLE: mechanism})
+        records = [os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".fault")]
+        faults: List[Fault] = []
+        for fault in map(_load_fault, sorted(records, key=os.path.getmtime)):
+            if not any(_same_cause(fault, earlier) for earlier in faults):  # every rank meets the same one
+                faults.append(fault)
+        return Run(status, faults[:_MAX_FAULTS], os.path.exists(os.path.join(folder, "started")))
+
+
+def format_no_fault(outcome: Run) -> str:
+    if outcome.traced:
+        return 'inplace-doctor: no backward pass raised "{}".'.format(_ERROR)
+    return (
+        "inplace-doctor: nothing was traced. Either the command never imported torch, or its Python did not get "
+        "PYTHONPATH (python -E, -I or -S, sudo, a container, another machine)."
+    )
+
+
+def start_failure(command: Sequence[str], error: OSError) -> Tuple[str, int]:
+    """The message for a command that could not start, and the status that a shell would give."""
+    message = "inplace-doctor: cannot run {}: {}".format(_printable(command[0]), error.strerror)
+    return message, 127 if isinstance(error, FileNotFoundError) else 126
+
+
+def exit_like(status: int) -> None:
+    """Ends this process the way that the command ended."""
+    if status < 0:
+        import resource
+
+        sys.stderr.flush()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would replace the command's core dump
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+def _main(arguments: List[str]) -> None:
+    if arguments in ([], ["--"], ["-h"], ["--help"]):
+        print(__doc__.replace("agent", os.path.splitext(os.path.basename(__file__))[0]), file=sys.stderr)
+        sys.exit(0 if arguments in (["-h"], ["--help"]) else 2)
+    command = arguments[1:] if arguments[0] == "--" else [sys.executable, *arguments]
+    try:
+        outcome = run(command, os.environ.get(_MECHANISM_VARIABLE, "auto"))
+    except OSError as error:
+        message, status = start_failure(command, error)
+        print(message, file=sys.stderr)
+        sys.exit(status)
+    for fault in outcome.faults:
+        _print_fault(fault)
+    if not outcome.faults:
+        print(format_no_fault(outcome), file=sys.stderr)
+    exit_like(outcome.status)
+
+
+try:
+    _START_FOLDER = os.getcwd()  # old Pythons keep a script's path relative, and programs change folder
+except OSError:
+    _START_FOLDER = os.sep
+
+if __name__ == "__main__":
+    _main(sys.argv[1:])
+elif __name__ == "sitecustomize":
+    _start_in_child()
