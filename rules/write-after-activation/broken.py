@@ -10,7 +10,7 @@ class Residual(nn.Module):
     def forward(self, x):
         out = torch.relu(self.linear(x))
         out += x  # overwrites
-        return out
+        return out.mean(dim=1)
 
 
 Residual(8)(torch.randn(4, 8)).sum().backward()

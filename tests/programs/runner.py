@@ -10,14 +10,17 @@ import ast
 import contextlib
 import importlib
 import linecache
+import os
 import sys
 import traceback
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 ERROR = "has been modified by an inplace operation"
 MARK = "# overwrites"
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,9 @@ class Program:
     @property
     def files(self):
         """The repository as its author would have it, without the references: {path: bytes}."""
-        return {path.name: path.read_bytes() for path in sorted(self.folder.glob("*.py")) if path not in self.references}
+        return {
+            path.name: path.read_bytes() for path in sorted(self.folder.glob("*.py")) if path not in self.references
+        }
 
     @property
     def culprits(self):
@@ -131,7 +136,7 @@ def _as_main(script, arguments):
     importlib.invalidate_caches()
     linecache.clearcache()
     try:
-        with contextlib.chdir(script.parent):
+        with contextlib.chdir(script.parent), mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME=LOOPBACK):
             yield
     finally:
         for name in sys.modules.keys() - before[3]:
