@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from bot.diagnosis.model import Diagnosis
-from bot.github import Credentials
+from bot.github import MAX_ARCHIVE_BYTES, Credentials
+
+if TYPE_CHECKING:
+    from bot.source import SourceTree
+
+
+@dataclass(frozen=True)
+class Releases:
+    """What it takes to confirm `already-fixed` by comparing the releases' source."""
+
+    current: Diagnosis
+    diagnoses: dict[str, Diagnosis | None]
+    archives: dict[str, Path | None]  # by tag, for every recent release
 
 
 @dataclass(frozen=True)
@@ -20,6 +32,7 @@ class AnalysisRequest:
     posts: tuple[tuple[str, str], ...] = field(repr=False)  # (author, body), the opening post first
     archive: Path | None = None  # a tarball that lasts for the call; None answers from the report alone
     exclude: tuple[str, ...] = ()
+    releases: Releases | None = field(default=None, repr=False)
 
 
 class AnalysisLimit(Exception):
@@ -30,23 +43,44 @@ def analyse_here(request: AnalysisRequest) -> Diagnosis:
     """Parses and diagnoses in the calling process. A sandbox runs this in its child."""
     from importlib.util import find_spec
 
+    from bot.diagnosis.history import check_releases
     from bot.doctor import diagnose
     from bot.report import Post, parse_thread
-    from bot.source import SourceTree
 
+    if releases := request.releases:
+        return check_releases(
+            releases.current,
+            list(releases.archives),
+            releases.diagnoses.get,
+            tree_at=lambda tag: _read_tree(releases.archives[tag] if tag else request.archive, request.exclude),
+        )
     report = parse_thread(request.title, [Post(author, body) for author, body in request.posts])
-    tree = None
-    if request.archive is not None and report.detected:
-        with request.archive.open("rb") as stream:
-            tree = SourceTree.from_tarball(stream, exclude=request.exclude)
-    return diagnose(report, tree, replay=find_spec("torch") is not None)
+    archive = request.archive if report.detected else None
+    tree = _read_tree(archive, request.exclude)
+    diagnosis = diagnose(report, tree, replay=find_spec("torch") is not None)
+    if archive and tree is None:
+        return replace(diagnosis, limits=(*diagnosis.limits, "The repository's archive could not be read."))
+    return diagnosis
+
+
+def _read_tree(archive: Path | None, exclude: tuple[str, ...]) -> SourceTree | None:
+    from bot.source import SourceError, SourceTree
+
+    if archive is None:
+        return None
+    try:
+        with archive.open("rb") as stream:
+            return SourceTree.from_tarball(stream, exclude=exclude)
+    except SourceError:
+        return None
 
 
 @dataclass(frozen=True)
 class Services:
     credentials: Credentials
     analyse: Callable[[AnalysisRequest], Diagnosis] = analyse_here
-    max_archive_bytes: int = 2 * 1024**3
+    tracer_url: str | None = None  # where reporters can download the tracer
+    max_archive_bytes: int = MAX_ARCHIVE_BYTES
     write_pause: float = 1.0  # seconds between one job's comments, reactions and pull requests, as GitHub asks
     clock: Callable[[], float] = time.time
 

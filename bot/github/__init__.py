@@ -12,10 +12,12 @@ from bot.github.errors import (
     Transient,
     Unauthorized,
 )
+from bot.github.model import MAX_ARCHIVE_BYTES
 from bot.github.reference import FetchedIssue, IssueReference, fetch_issue, parse_reference
 
 __all__ = [
     "DEFAULT_API_URL",
+    "MAX_ARCHIVE_BYTES",
     "AppCredentials",
     "ArchiveTooLarge",
     "Credentials",

@@ -48,10 +48,15 @@ class Api:
     def pages(self, path: str, max_pages: int, **query: str | int) -> Iterator[Any]:
         """The items of a list, up to `max_pages` hundreds."""
         for page in range(1, max_pages + 1):
-            headers, items = self._call("GET", path, {**query, "per_page": PAGE_SIZE, "page": page}, None)
+            items, links = self.page(path, **query, page=page)
             yield from items
-            if 'rel="next"' not in headers.get("link", ""):
+            if 'rel="next"' not in links:
                 return
+
+    def page(self, path: str, **query: str | int) -> tuple[list[Any], str]:
+        """One page of a list, and its Link header."""
+        headers, items = self._call("GET", path, {**query, "per_page": PAGE_SIZE}, None)
+        return items, headers.get("link", "")
 
     def send(self, verb: str, path: str, body: object = None) -> Any:
         return self._call(verb, path, None, body)[1]

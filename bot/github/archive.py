@@ -14,7 +14,6 @@ import requests
 from bot.github.api import TIMEOUT_SECONDS
 from bot.github.errors import ArchiveTooLarge, GitHubError, RateLimited, Transient, classify
 
-MAX_ARCHIVE_BYTES = 2 * 1024**3
 MAX_DOWNLOAD_SECONDS = 600
 _CHUNK_BYTES = 256 * 1024
 

@@ -12,9 +12,8 @@ from github import Auth
 from bot.github.api import Api
 from bot.github.credentials import AppCredentials, Credentials, TokenCredentials
 from bot.github.errors import Forbidden, Gone, NotFound, Rejected, Transient, Unauthorized
-from bot.github.repository import Repository
+from bot.github.repository import ACTIONS_LOGIN, Repository
 
-ACTIONS_LOGIN = "github-actions[bot]"
 _JWT_REUSE_SECONDS = 120  # PyGithub's last 300
 
 

@@ -30,7 +30,7 @@ class GitData:
 
     def commit(self, sha: str) -> Commit:
         data = self._api.get(f"{self._path}/commits/{sha}")
-        return Commit(sha, data["tree"]["sha"], data["message"])
+        return Commit(sha, data["tree"]["sha"], data["message"], data["author"]["name"], data["committer"]["name"])
 
     def entry(self, commit: Commit, path: str) -> TreeEntry | None:
         """Found folder by folder, because a recursive listing is cut short in a large repository."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+MAX_ARCHIVE_BYTES = 2 * 1024**3
+
 Access = Literal["write", "collaborator", "none"]  # "collaborator" has a role in the repository, but cannot push
 
 
@@ -88,6 +90,8 @@ class Commit:
     sha: str
     tree: str
     message: str
+    author: str  # a name, as git has it
+    committer: str
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,17 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from bot.github.api import Api
-from bot.github.archive import MAX_ARCHIVE_BYTES, download
+from bot.github.archive import download
 from bot.github.errors import Gone, NotFound, Rejected
 from bot.github.gitdata import GitData
-from bot.github.model import Access, Comment, Issue, User
+from bot.github.model import MAX_ARCHIVE_BYTES, Access, Comment, Issue, User
 from bot.github.pulls import Pulls
 
+ACTIONS_LOGIN = "github-actions[bot]"
 MAX_COMMENT_PAGES = 30  # GitHub closes a thread to new comments at 2,500
 MAX_RECENT_COMMENT_PAGES = 5
 MAX_TAG_PAGES = 3
-_RENDERED_SUFFIXES = (".md", ".markdown", ".rst")
+_RENDERED_SUFFIXES = (".md", ".markdown", ".rst", ".ipynb")
 
 
 class Repository:
@@ -75,7 +76,7 @@ class Repository:
 
     def react(self, comment_id: int, content: Literal["eyes", "+1", "confused"]) -> None:
         """GitHub keeps one reaction of a kind for each user, so this can be repeated."""
-        with suppress(NotFound):
+        with suppress(NotFound, Rejected):
             self._api.publish("POST", f"{self._path}/issues/comments/{comment_id}/reactions", {"content": content})
 
     def access(self, user: User) -> Access:
@@ -123,6 +124,4 @@ class Repository:
     def permalink(self, commit: str, path: str, line: int, end_line: int) -> str:
         plain = "?plain=1" if path.lower().endswith(_RENDERED_SUFFIXES) else ""
         lines = f"#L{line}" if end_line <= line else f"#L{line}-L{end_line}"
-        if path.lower().endswith(".ipynb"):  # our line numbers count a notebook's code, not its JSON
-            lines = ""
         return f"{self.html_url}/blob/{commit}/{quote(path, errors='surrogateescape')}{plain}{lines}"
