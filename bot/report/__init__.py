@@ -1,0 +1,51 @@
+"""Turns what people paste into an issue into a `Report`. Knows nothing of repositories.
+
+The functions import their work lazily, because every part of the program imports `bot.report.model`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from bot.report.model import Post, Report
+
+__all__ = ["Post", "Report", "decode_log", "mentions_error", "parse_report", "parse_thread"]
+
+
+def parse_report(body: str, title: str = "") -> Report:
+    """Reads one post, a log, or a saved thread (a title, then posts under `[login]` lines)."""
+    from bot.report.thread import read_thread, split_saved_thread
+
+    return read_thread(*split_saved_thread(body, title))
+
+
+def parse_thread(title: str, posts: Sequence[Post]) -> Report:
+    """Reads an issue with its comments, the opening post first, as the report of one person."""
+    from bot.report.thread import read_thread
+
+    return read_thread(title, posts)
+
+
+def mentions_error(text: str) -> bool:
+    """Whether torch's message is in `text`. Unrelated text is dismissed without loading the parser."""
+    from bot.report.phrase import may_hold_error
+
+    if not may_hold_error(text):
+        return False
+    from bot.report.clean import clean, shorten
+    from bot.report.message import find_messages
+
+    return bool(find_messages(clean(shorten(text))))
+
+
+def decode_log(data: bytes) -> str:
+    """Text from a saved log in any encoding. Never fails."""
+    if b"\0" not in data:  # UTF-16 without a mark would pass for UTF-8
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            pass
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(data).best()
+    return data.decode("utf-8", "replace") if best is None else str(best)

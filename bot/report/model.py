@@ -6,6 +6,12 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Post:
+    author: str
+    body: str
+
+
+@dataclass(frozen=True)
 class Frame:
     path: str  # as printed, with forward slashes; "<cell>" for a notebook cell
     line: int
@@ -52,6 +58,9 @@ class Report:
     already_solved: bool = False  # the error is only quoted as past, and the question is another
     has_screenshot: bool = False
     traced: TracedSites | None = None
+    places: tuple[Frame, ...] = ()  # lines named in prose or by permalink; often the backward call, seldom the write
+    reporter: str | None = None  # whose report this is, if it came from a thread
+    limits: tuple[str, ...] = ()  # one sentence for each limit that left part of the text unread
 
     @property
     def detected(self) -> bool:
