@@ -9,14 +9,43 @@ if TYPE_CHECKING:
     from bot.analysis.kinds import Chain, Strategy
     from bot.diagnosis.model import Replay
 
+__all__ = ["replay", "warm_up"]
+
+
+def _has_torch() -> bool:
+    try:
+        import torch  # noqa: F401
+    except (ImportError, OSError):  # OSError: installed, but a shared library is missing
+        return False
+    return True
+
 
 def replay(
     chain: Chain, strategy: Strategy | None, torch_version: tuple[int, int] | None, device: str | None
 ) -> Replay:
+    """Checks that a miniature of the chain raises the error, and that the strategy repairs it.
+
+    `torch_version` and `device` are the reporter's. The miniature always runs on the installed torch's CPU.
+    """
     from bot.diagnosis.model import Replay
 
-    return Replay("not-applicable", "Replay is not built yet.")
+    if not _has_torch():
+        return Replay("not-applicable", "Replay needs torch: install inplace-doctor with its torch extra.")
+    from bot.replay.verdict import judge
+
+    return judge(chain, strategy, torch_version, device)
 
 
 def warm_up() -> None:
-    """Pays for importing torch now, so that processes forked later do not."""
+    """Pays for torch's imports now, so that processes forked later do not. Does nothing without torch."""
+    if not _has_torch():
+        return
+    import torch
+
+    import bot.replay.verdict  # noqa: F401
+
+    # Neither OpenMP's threads nor autograd's survive a fork: hence one thread, and no backward() here.
+    torch.set_num_threads(1)
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1.0)
+    optimizer.zero_grad()
+    optimizer.step()

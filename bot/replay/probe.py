@@ -37,10 +37,9 @@ class Run:
         self.tensors = {name: [leaf.clone() for leaf in leaves] for name, leaves in self.leaves.items()}
         self.first = next(iter(self.tensors.values()))[0]
         version, self.first_shape, node = self.first._version, self.first.shape, self.first.grad_fn
-        self.returned = sample.call(self.tensors)
-        self.items = list(self.returned) if isinstance(self.returned, (tuple, list)) else [self.returned]
-        # Tuples lead with their differentiable item, except slogdet's.
-        self.result: torch.Tensor = self.items[1 if sample.name.endswith("slogdet") else 0]
+        returned = sample.call(self.tensors)
+        self.count = 1 if isinstance(returned, torch.Tensor) else len(returned)
+        self.result = sample.main_item(returned)
         self.wrote = self.first._version > version
         self.untracked = self.wrote and self.first.grad_fn is node  # as torch.nn.init writes
         self.aliases = not self.wrote and _storage(self.result) == _storage(self.first)
@@ -132,10 +131,10 @@ def _views_made(sample: Sample, differentiable: Collection[str], find_saved: Fin
     views = {}
     for name, shape in find_saved(sample, differentiable).items():
         if shape is not None and name in differentiable:
-            matrices = [own for own in sample.operands[name].shapes if len(own) == 2 and own[0] != own[1]]
-            # Attention keeps its three projections in one matrix, and saves each third transposed.
-            thirds = [(own[1], own[0] // 3) for own in matrices if name == "weight"]
-            views[name] = "transposed" if shape[::-1] in matrices or shape in thirds else "view"
+            own = sample.operands[name].shapes
+            # Attention's output projection is square, so its shape cannot show the transpose.
+            turned = len(shape) == 2 and shape[::-1] in own and (shape not in own or name == "weight")
+            views[name] = "transposed" if turned else "view"
     return views
 
 
@@ -193,7 +192,7 @@ def measure(sample: Sample, find_saved: Finder) -> dict[str, Any]:
         "saved_as": dict(sorted(saved_as.items())),
         "node": _node(sample, differentiable),
         "result": _result_kind(sample, plain),
-        "returns": 0 if sample.sequence else len(plain.items),
+        "returns": 0 if sample.sequence else plain.count,
         "shape": sample.shape,
         "dtype": str(plain.result.dtype)[len("torch.") :] if fixed else None,
     }
@@ -201,7 +200,9 @@ def measure(sample: Sample, find_saved: Finder) -> dict[str, Any]:
 
 def node_names() -> list[str]:
     """Every built-in node, as this release spells its class."""
-    return sorted(name for name in dir(torch._C._functions) if "Backward" in name)  # type: ignore[attr-defined]
+    # Releases before 1.10 create these classes without exporting them.
+    classes = (node for node in object.__subclasses__() if node.__module__ == "builtins")
+    return sorted(node.__name__ for node in classes if "Backward" in node.__name__)
 
 
 def main() -> None:

@@ -32,6 +32,11 @@ def op_names() -> Collection[str]:
     return load("table").keys()
 
 
+def probed_releases() -> list[tuple[int, int]]:
+    """The releases that the table and its history were measured on, oldest first."""
+    return [release(version) for version in load("history")["releases"]]
+
+
 # Bounded, because names come from the repositories that a long-lived worker reads.
 @lru_cache(maxsize=8192)
 def lookup(name: str, torch: tuple[int, int], device: str | None = None) -> Op | None:

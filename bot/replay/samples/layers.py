@@ -32,7 +32,7 @@ def _activations() -> Iterator[Sample]:
     yield from samples("leaky_relu(_)", "input negative_slope inplace", "same", input=X)
     yield from samples("elu(_) celu(_)", "input alpha inplace", "same", input=X)
     yield from samples("hardtanh(_)", "input min_val max_val inplace", "same", input=X)
-    yield from samples("rrelu(_)", "input lower upper training inplace", "same", input=X, training=True)
+    yield from samples("rrelu(_)", "input lower upper training inplace", "same", input=X)
     yield from samples("threshold(_)", "input threshold value inplace", "same", input=X, threshold=0.1, value=0.0)
     yield from samples("softplus", "input beta threshold", "same", input=X)
     yield from samples("hardshrink softshrink", "input lambd", "same", input=X)
@@ -176,7 +176,7 @@ def _cell(kernel: str) -> Callable[..., Any]:
 
 
 def _attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, weight: list[torch.Tensor]) -> Any:
-    project_in, bias_in, project_out, bias_out = weight
+    project_out, bias_out, project_in, bias_in = weight
     return functional.multi_head_attention_forward(
         query, key, value, 4, 2, project_in, bias_in, None, None, False, 0.0, project_out, bias_out
     )
@@ -201,7 +201,7 @@ def _sequences() -> Iterator[Sample]:
         query=tokens,
         key=tokens,
         value=tokens,
-        weight=several((12, 4), (12,), (4, 4), (4,)),
+        weight=several((4, 4), (4,), (12, 4), (12,)),
     )
     yield from samples(
         "scaled_dot_product_attention",

@@ -87,6 +87,13 @@ class Sample:
         generator.manual_seed(0)
         return {name: operand.make(generator) for name, operand in self.operands.items()}
 
+    def main_item(self, returned: Any) -> torch.Tensor:
+        """The differentiable one of the tensors that a call returned: the first, except after slogdet's sign."""
+        if isinstance(returned, torch.Tensor):
+            return returned
+        item: torch.Tensor = returned[1 if self.name.endswith("slogdet") else 0]
+        return item
+
     def call(self, tensors: Mapping[str, list[torch.Tensor]]) -> Any:
         """Passes arguments by position as far as it can, so that a wrong order in `params` fails."""
         given = dict(self.arguments)
