@@ -14,6 +14,7 @@ from bot import __version__
 _COMMANDS = {
     "diagnose": "diagnose",
     "rules": "rules",
+    **dict.fromkeys(("serve", "worker", "setup", "check", "receive", "jobs"), "server"),
 }
 # What follows the first plain argument belongs to the user's own command.
 _PASS_THROUGH = {"allow_interspersed_args": False}

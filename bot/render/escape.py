@@ -30,6 +30,8 @@ def _spell(point: int) -> str:
 
 def one_line(text: str, limit: int = MAX_INLINE) -> str:
     """Visible text on one line. The middle goes first, since a path's end says the most."""
+    if len(text) > 2 * limit:
+        text = text[:limit] + text[-limit:]
     text = visible(text).replace("\n", "\\n").replace("\t", "\\t")
     return text if len(text) <= limit else f"{text[: limit // 2]}…{text[-(limit // 2 - 1) :]}"
 

@@ -115,7 +115,7 @@ def _print_unlocated(page: _Page, diagnosis: Diagnosis) -> None:
 
 def _print_tracer(page: _Page) -> None:
     page.say("**To find the line**, run your own command under the tracer:")
-    page.block([Text("    inplace-doctor trace -- python train.py ...", "cyan")])
+    page.block([Text("    inplace-doctor trace -- python train.py ARGS", "cyan")])
 
 
 def _print_frames(page: _Page, finding: Finding, advice: wording.Advice) -> None:

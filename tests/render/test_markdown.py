@@ -1,0 +1,147 @@
+from dataclasses import replace
+
+import pytest
+
+from bot.diagnosis.model import Diagnosis, Facts, Replay, Verdict
+from bot.diagnosis.rules import load_rules
+from bot.render.markdown import render_comment, render_nothing_to_read, render_pull_request
+from bot.render.wording import without_tried
+from bot.report.model import Report
+from tests.render.samples import DIFF, FINDING, FIX, FIXED, REPORT, REVIEW, in_every_verdict, located, permalink, place
+
+EVERY = in_every_verdict()
+
+
+def test_the_answer_comes_first_then_the_diff_then_why_now_then_the_fold():
+    comment = render_comment(located(), permalink)
+    answer = comment.splitlines()[0]
+    assert answer.index("net.py#L4) overwrites") < answer.index("net.py#L3) saved")
+    positions = [comment.index(part) for part in ("\n\n**Fix:**", DIFF, "torch 1.10", "<details>", "`ReluBackward0`")]
+    assert positions == sorted(positions)
+    assert len(comment.partition("<details>")[0].splitlines()) < 30
+
+
+def test_without_permalinks_places_are_plain():
+    comment = render_comment(located())
+    assert comment.startswith("**`models/net.py:4` overwrites")
+    assert "](" not in comment
+
+
+def test_origin_and_further_writes_are_in_view_and_twins_are_folded():
+    comment = render_comment(located(origin=place(1), also=(place(5),), twins=(place(4, "other.py"),)))
+    shown, _, folded = comment.partition("<details>")
+    assert "set up at `models/net.py:1`" in shown and "then fail on `models/net.py:5`" in shown
+    assert "other.py:4" in folded and "other.py" not in shown
+
+
+def test_a_review_fix_shows_its_caveats_and_promises_nothing():
+    shown = render_comment(located(fix=REVIEW)).partition("<details>")[0]
+    assert "to review" in shown and REVIEW.caveats[0] in shown
+    assert "stay the same" not in shown
+
+
+def test_without_a_fix_the_change_is_given_in_words():
+    comment = render_comment(located(fix=None, no_fix_reason="a caller sees the write"))
+    assert "**What to change:**" in comment and "A caller sees the write." in comment
+    assert "```diff" not in comment
+
+
+@pytest.mark.parametrize(
+    ("replay", "said", "unsaid"),
+    [
+        (None, "Nothing was replayed", "miniature"),
+        (Replay("confirmed", "It raised.", "2.13.0"), "not that the repository executes it", "Nothing was replayed"),
+        (Replay("contradicted", "It ran.", "2.13.0"), "**contradicted**", "confirmed"),
+        (Replay("not-applicable", "It needs CUDA."), "could not check this op chain. It needs CUDA.", "was replayed"),
+    ],
+)
+def test_says_what_was_run(replay, said, unsaid):
+    comment = render_comment(located(replay=replay))
+    assert said in comment and unsaid not in comment
+
+
+def test_a_finding_from_a_pasted_trace_says_so():
+    assert "rests on a pasted trace" in render_comment(located(traced_only=True))
+
+
+def test_suspects_are_not_stated_as_fact():
+    comment = render_comment(EVERY[Verdict.SUSPECTS])
+    assert "did not settle" in comment.splitlines()[0]
+    assert comment.count("may overwrite a tensor") == 3
+    assert "```diff" not in comment.partition("<details>")[0]
+
+
+@pytest.mark.parametrize("verdict", EVERY)
+def test_only_unsettled_verdicts_offer_the_tracer(verdict):
+    offered = verdict in (Verdict.SUSPECTS, Verdict.UNLOCATED)
+    assert ("bot/trace/agent.py" in render_comment(EVERY[verdict])) == offered
+    served = render_comment(EVERY[verdict], tracer_url="https://app.example/trace.py")
+    assert ("\n\n```sh\ncurl -fsSL -o inplace_trace.py 'https://app.example/trace.py'\n" in served) == offered
+    assert "pip install" not in served
+
+
+@pytest.mark.parametrize("verdict", EVERY)
+def test_notes_limits_and_unreadable_files_appear_in_every_verdict(verdict):
+    diagnosis = replace(EVERY[verdict], limits=("Only 9 files were read.",), unreadable=(("old.py", "bad syntax"),))
+    shown, _, folded = render_comment(diagnosis, notes=["Opened #7."]).rpartition("<details>")
+    assert "\n\nOpened #7.\n\n" in shown and "partial answer" in shown
+    assert "Only 9 files were read." in folded and "`old.py`" in folded
+
+
+def test_pasted_code_is_shown_corrected_and_never_linked():
+    comment = render_comment(EVERY[Verdict.IN_REPORT], permalink)
+    assert f"```python\n{FIXED.decode()}```" in comment
+    assert "github.example" not in comment
+
+
+def test_already_fixed_names_the_release_and_offers_no_patch():
+    diagnosis = EVERY[Verdict.ALREADY_FIXED]
+    assert render_comment(diagnosis).startswith("**This is already fixed in `v1.2`.**")
+    assert "```diff" not in render_comment(diagnosis)
+    assert "install from the default branch" in render_comment(replace(diagnosis, fixed_in=None))
+
+
+def test_an_unrelated_report_gets_no_comment():
+    assert render_comment(Diagnosis(Verdict.NOT_DETECTED, Report())) == ""
+
+
+def test_nothing_to_read_says_what_to_paste():
+    assert "modified by an inplace operation" in render_nothing_to_read(Report())
+    assert "screenshot" not in render_nothing_to_read(Report())
+    assert "screenshot" in render_nothing_to_read(Report(has_screenshot=True))
+
+
+@pytest.mark.parametrize("rule", [None, *load_rules()])
+def test_what_was_tried_is_not_advised(rule):
+    report = replace(REPORT, tried=frozenset({"clone", "inplace-false", "anomaly-mode", "retain-graph"}))
+    comment = render_comment(Diagnosis(Verdict.UNLOCATED, report, rule=rule, facts=Facts(torch=(1, 10))))
+    for advice in ("clone", "inplace=False", "Remove `inplace", "no `inplace", "anomaly", "retain_graph"):
+        assert advice not in comment
+
+
+@pytest.mark.parametrize(
+    ("change", "rest"),
+    [
+        ("Compute a new tensor, or write to a clone.", "Compute a new tensor."),
+        ("Read from a clone, or update it later. Then rerun.", "Update it later. Then rerun."),
+        ("Keep them apart: write to a clone, or read a clone.", "Keep them apart."),
+        ("Clone it.", ""),
+    ],
+)
+def test_untried_alternatives_stay(change, rest):
+    assert without_tried(change, frozenset({"clone"})) == rest
+    assert without_tried(change, frozenset({"downgrade"})) == change
+
+
+def test_a_diff_that_cannot_be_shown_exactly_says_so():
+    assert "--format diff" not in render_comment(located())
+    assert "cannot carry" in render_comment(located(fix=replace(FIX, diff=DIFF.replace("\n", "\r\n"))))
+    long = render_comment(located(fix=replace(FIX, diff=DIFF * 1000)))
+    assert "too long to show" in long and "```diff" not in long
+
+
+def test_pull_request():
+    title, body = render_pull_request(replace(FINDING, fix=REVIEW, twins=(place(4, "other.py"),)), permalink)
+    assert title == "Fix in-place modification error in net.py"
+    for part in ("net.py#L4", "needs review", REVIEW.caveats[0], "other.py#L4", "tests and training were not run"):
+        assert part in body
