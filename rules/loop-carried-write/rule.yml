@@ -6,4 +6,6 @@ signature:
   - dtypes: [bool, uint8]
   - nodes: [AsStrided, CopySlices, CopyBackwards, IndexPut, Select, Slice, Add]
     shared: true
+  - unnamed: true
+    shared: true
 strategies: [clone-before-write, out-of-place, clone-saved]

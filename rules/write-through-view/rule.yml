@@ -8,6 +8,8 @@ signature:
     ranks: [0, 1, 3, 5]
   - nodes: [AsStrided, Relu, Sigmoid, Tanh, Softmax, Exp]
     shared: true
+  - unnamed: true
+    shared: true
 strategies: [clone-before-write, clone-saved, out-of-place]
 references:
   - https://github.com/pytorch/pytorch/issues/58500

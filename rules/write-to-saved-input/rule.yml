@@ -8,6 +8,8 @@ signature:
   - nodes: [AsStrided, View]
     expected: {max: 0}
     shared: true
+  - unnamed: true
+    shared: true
 strategies: [out-of-place, clone-before-write, clone-saved]
 references:
   - https://github.com/pytorch/pytorch/issues/58500

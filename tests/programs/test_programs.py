@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from bot.diagnosis.rules import load_rules
+from bot.report import parse_report
 from tests.programs.runner import ERROR, PROGRAMS, difference, run
 
 # Here the letter of the program is not what its author meant: one loss leaks into another network's gradient, or a
@@ -37,7 +38,9 @@ def test_programs_cover_every_hazard_kind():
 
 @each(PROGRAMS)
 def test_program_raises_this_error(program):
-    assert ERROR in program.stderr()
+    stderr = program.stderr()
+    assert ERROR in stderr
+    assert load_rules()[program.rule].fits(parse_report(stderr))
     assert program.culprits
 
 

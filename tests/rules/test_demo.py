@@ -4,7 +4,11 @@ import re
 import shutil
 from pathlib import Path
 
+from bot.diagnosis.model import Verdict
 from bot.diagnosis.rule_model import short_node
+from bot.doctor import diagnose
+from bot.report import parse_report
+from bot.source import SourceTree
 from tests.programs.runner import run
 
 DEMO = Path(__file__).parents[2] / "demo"
@@ -29,3 +33,11 @@ def test_one_line_is_at_fault_and_its_look_alikes_are_harmless(tmp_path, capsys)
     outcome = run(tmp_path / "project/train.py")
     assert not outcome.failed, outcome.stderr
     assert "step 2: loss" in capsys.readouterr().out
+
+
+def test_the_demo_is_located():
+    diagnosis = diagnose(parse_report((DEMO / "issue.md").read_text()), SourceTree.from_folder(DEMO / "project"))
+    assert diagnosis.verdict is Verdict.LOCATED
+    (finding,) = diagnosis.findings
+    assert (finding.write.path, finding.write.code.strip()) == ("spotter/model.py", WRITE)
+    assert finding.saved_at.path == "spotter/encoder.py"

@@ -33,7 +33,7 @@ def describe(pattern):
         pattern.dtypes and "dtype " + " or ".join(pattern.dtypes),
         pattern.ranks and "rank " + " or ".join(map(str, pattern.ranks)),
         pattern.expected and f"expected version {span(pattern.expected)}",
-        pattern.writes and f"{span(pattern.writes)} writes since",
+        pattern.writes and f"writes since the save: {span(pattern.writes)}",
         {True: "anomaly mode names another node", False: "anomaly mode names no other node"}.get(
             pattern.saved_by_other
         ),
