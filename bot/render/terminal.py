@@ -96,7 +96,7 @@ def _print_finding(page: _Page, finding: Finding, diagnosis: Diagnosis) -> None:
     advice = wording.advice_for(finding, diagnosis.report.tried, likely=diagnosis.verdict is Verdict.SUSPECTS)
     _print_frames(page, finding, advice)
     if diagnosis.verdict is not Verdict.ALREADY_FIXED:
-        _print_fix(page, finding, advice, diagnosis.pasted and diagnosis.pasted.corrected)
+        _print_fix(page, finding, advice, diagnosis.pasted.corrected if diagnosis.pasted else None)
     if diagnosis.verdict is not Verdict.SUSPECTS:
         page.say(advice.why_now)
     page.listing("The same fault elsewhere", (Text(_where(place)) for place in finding.twins))

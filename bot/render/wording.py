@@ -79,7 +79,8 @@ def sentence(text: str) -> str:
 
 def what_ran(findings: tuple[Finding, ...]) -> list[str]:
     """Exactly what was run and what was only read."""
-    lines = ["The source was read, not run. No code from the repository or the report was executed."]
+    read = "The source was read, not run. " if findings else ""
+    lines = [f"{read}No code from the repository or the report was executed."]
     for number, finding in enumerate(findings, 1):
         label = f"Suspect {number}: " if len(findings) > 1 else ""
         lines += [label + line for line in _checks(finding)]
