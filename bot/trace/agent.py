@@ -150,7 +150,7 @@ class _Log:
 
     def __init__(self) -> None:
         self.histories: Dict[int, _History] = {}
-        self._prune_at = 256
+        self._prune_at = 0
         self._weak_reference = importlib.import_module("torch.multiprocessing.reductions").StorageWeakRef
 
     def note(self, call: _Call, nodes: List[Any], written: List[Tuple[Any, int]], since: Optional[int] = None) -> None:
@@ -186,7 +186,7 @@ class _Log:
             for address, history in list(self.histories.items()):
                 if history.reference.expired():
                     self.histories.pop(address, None)
-            self._prune_at = 2 * len(self.histories) + 256
+            self._prune_at = 2 * len(self.histories) + 64
 
 
 class _Patches:
@@ -353,7 +353,11 @@ class _Statement(NamedTuple):
 
 
 _OPERATORS = {"Add": "+=", "Sub": "-=", "Mult": "*=", "Div": "/=", "Pow": "**="}
-_TRACED_IN_TORCH = re.compile(r"(nn|optim|distributed|amp|cuda.amp)\b(?!.modules.module\.py)")
+# Torch's functions that take or write the program's tensors, as "file:function".
+_WATCHED_IN_TORCH = re.compile(
+    r"nn/.*:(forward|compute_weight|_distributed_broadcast_coalesced)$|optim/.*:step$|nn/(functional|init)\.py:[a-z]"
+)
+_FEW, _ALL = 16, 4096  # how many items of a container to look at
 
 
 def _describe(statement: Any) -> Tuple[_Statement, Set[int]]:
@@ -396,11 +400,8 @@ def _statements(source: str) -> Dict[int, _Statement]:
 def _reachable(values: Iterable[Any], names: Sequence[str], width: int) -> List[Any]:
     """The tensors behind `values`, through containers and the attributes in `names`. Runs none of their code."""
     found, seen = [], set()
-    pending = deque(values)
-    for _ in range(64 + 4 * width):
-        if not pending:
-            break
-        value = pending.popleft()
+    pending = list(values)
+    for value in itertools.islice(pending, 64 + 4 * width):  # grows as it is read
         kind = type(value)
         if kind in _OPAQUE or id(value) in seen:
             continue
@@ -416,7 +417,7 @@ def _reachable(values: Iterable[Any], names: Sequence[str], width: int) -> List[
             size = plain.__len__(value)
             ends = itertools.chain(range(min(size, width // 2)), range(max(width // 2, size - width // 2), size))
             pending.extend([plain.__getitem__(value, index) for index in ends])
-        elif kind.__dictoffset__:
+        elif names and kind.__dictoffset__:
             attributes = object.__getattribute__(value, "__dict__")
             tables = [attributes]
             if issubclass(kind, torch.nn.Module):
@@ -445,7 +446,6 @@ class _FrameTracer:
         self._statements = statements
         code = frame.f_code
         self._without_source = _Statement(code.co_names + code.co_varnames + code.co_freevars, None)
-        self._in_torch = code.co_filename.startswith(watcher.torch_folder)
         self._statement = _Statement((), None)
         self._line = self._since = 0
         self.watched: List[Tuple[Any, int]] = []
@@ -460,9 +460,9 @@ class _FrameTracer:
                     self.close_line(frame)
                     self.open_line(frame)
                 elif event == "return":
-                    returned = _reachable([value], (), 16)
+                    returned = _reachable([value], (), _FEW)
                     self.close_line(frame, returned)
-                    self._hand_to_caller(frame, returned)
+                    _hand_to_caller(frame, returned)
         except Exception as error:
             watcher.absorb(error)
         # Python copies this snapshot back into the frame. A fresh one keeps what other threads did to shared cells.
@@ -473,7 +473,7 @@ class _FrameTracer:
         names, write = self._statement
         local, shared = frame.f_locals, frame.f_globals
         roots = [local[name] if name in local else shared.get(name) for name in names]
-        return _reachable(roots, names, 4096 if write or self._in_torch else 16)
+        return _reachable(roots, names, _ALL if write else _FEW)
 
     def open_line(self, frame: FrameType) -> None:
         self._line, self._since = frame.f_lineno, _tick()
@@ -497,31 +497,69 @@ class _FrameTracer:
             call = _Call(_tick(), self._statement.write or "a call", _stack(frame, line), 0)
             self._watcher.log.note(call, nodes, written, self._since)
 
-    @staticmethod
-    def _hand_to_caller(frame: FrameType, returned: List[Any]) -> None:
-        """In `f(x).add_(1)` the caller writes to a tensor that it has no name for."""
-        caller = frame.f_back if returned else None
-        while caller is not None:
-            if isinstance(caller.f_trace, _FrameTracer):
-                if caller.f_trace._statement.write:
-                    caller.f_trace.watched += _versions(returned)
-                return
-            caller = caller.f_back
+    def watch_if_writing(self, tensors: List[Any]) -> None:
+        if self._statement.write:
+            self.watched += _versions(tensors)
+
+
+def _hand_to_caller(frame: FrameType, returned: List[Any]) -> None:
+    """In `f(x).add_(1)` the caller writes to a tensor that it has no name for."""
+    caller = frame.f_back if returned else None
+    while caller is not None and caller.f_trace is None:
+        caller = caller.f_back
+    if caller is not None and isinstance(caller.f_trace, _FrameTracer):
+        caller.f_trace.watch_if_writing(returned)
+
+
+class _TorchCallTracer:
+    """Takes a call into torch as one step, since its lines are of no use to the reader."""
+
+    def __init__(self, watcher: "_LineWatcher", frame: FrameType, arguments: List[Any]) -> None:
+        self._watcher, self._since = watcher, _tick()
+        owner = frame.f_locals.get("module", frame.f_locals.get("self"))
+        self._op = frame.f_code.co_name
+        if issubclass(type(owner), torch.nn.Module):
+            self._op = type(owner).__name__
+            state = itertools.chain(owner._parameters.values(), owner._buffers.values())
+            arguments = arguments + [tensor for tensor in state if tensor is not None]
+        elif issubclass(type(owner), torch.optim.Optimizer):
+            arguments = [parameter for group in vars(owner).get("param_groups", ()) for parameter in group["params"]]
+        self._watched = _versions(arguments)
+        if sys.version_info >= (3, 7):
+            frame.f_trace_lines = False
+
+    def __call__(self, frame: FrameType, event: str, value: Any) -> Any:
+        watcher = self._watcher
+        if event == "return" and watcher.active:
+            try:
+                with watcher.unobserved():
+                    returned = _reachable([value], (), _FEW)
+                    written = [pair for pair in self._watched if pair[0]._version != pair[1]]
+                    nodes = _untagged_nodes(returned)
+                    if written or nodes:
+                        watcher.log.note(_Call(_tick(), self._op, _stack(frame), 0), nodes, written, self._since)
+                    _hand_to_caller(frame, returned)
+            except Exception as error:
+                watcher.absorb(error)
+        return self
+
+
+@functools.lru_cache(maxsize=None)
+def _is_watched_in_torch(path: str, function: str) -> bool:
+    return bool(_WATCHED_IN_TORCH.match(path[len(_torch_folder()) :].replace(os.sep, "/") + ":" + function))
 
 
 class _LineWatcher(_Watcher):
     def __init__(self) -> None:
         super().__init__()
         self.unobserved = getattr(torch._C, "DisableTorchFunction", contextlib.ExitStack)
-        self.torch_folder = _torch_folder()
+        self._torch_folder = _torch_folder()
+        self._layers = os.path.join(self._torch_folder, "nn", "modules")
         self._files: Dict[str, Optional[Dict[int, _Statement]]] = {}
 
     def _read(self, path: str) -> Optional[Dict[int, _Statement]]:
         """The statements of a file, or None if it is not worth tracing."""
-        if path.startswith(self.torch_folder):
-            if not _TRACED_IN_TORCH.match(path[len(self.torch_folder) :]):
-                return None
-        elif _is_machinery(path):
+        if _is_machinery(path):
             return None
         source = "".join(linecache.getlines(path))
         if _LIBRARY.match(path.replace(os.sep, "/")) and "torch" not in source:
@@ -536,22 +574,32 @@ class _LineWatcher(_Watcher):
         return None if statements is None else _FrameTracer(self, frame, statements)
 
     def _on_call(self, frame: FrameType, event: str, value: Any) -> Any:
-        if self._files.get(frame.f_code.co_filename, self) is None or not self.active:
+        code, caller = frame.f_code, frame.f_back
+        in_torch = code.co_filename.startswith(self._torch_folder)
+        if in_torch:
+            if not _is_watched_in_torch(code.co_filename, code.co_name):
+                return None
+            if code.co_name != "forward" and caller and caller.f_code.co_filename.startswith(self._layers):
+                return None  # the layer's own call covers it
+        elif self._files.get(code.co_filename, self) is None:
             return None
         try:
-            tracer = self._tracer_for(frame)
-            if tracer is not None:
-                self._tag_arguments(frame.f_locals.values(), frame.f_back)
-            return tracer
+            tracer = None if in_torch else self._tracer_for(frame)
+            if not (self.active and (in_torch or tracer)):
+                return None
+            with self.unobserved():
+                arguments = _reachable(frame.f_locals.values(), (), _ALL if in_torch else _FEW)
+                self._tag_arguments(arguments, caller)
+                return tracer or _TorchCallTracer(self, frame, arguments)
         except Exception as error:
             self.absorb(error)
             return None
 
-    def _tag_arguments(self, values: Iterable[Any], caller: Optional[FrameType]) -> None:
+    def _tag_arguments(self, arguments: List[Any], caller: Optional[FrameType]) -> None:
         """In `f(x.exp())` the caller's line made the node."""
-        with self.unobserved():
-            for node in _untagged_nodes(_reachable(values, (), 16)):
-                node.metadata[_TAG] = _Call(_tick(), "a call", _stack(caller), 0)
+        nodes = _untagged_nodes(arguments)
+        if nodes:
+            self.log.note(_Call(_tick(), "a call", _stack(caller), 0), nodes, [])
 
     def enter_thread(self) -> Callable[[], None]:
         previous = sys.gettrace()
@@ -573,7 +621,8 @@ class _LineWatcher(_Watcher):
         return leave
 
     def enter_backward(self, roots: Sequence[Any]) -> Callable[[], None]:
-        self._tag_arguments(roots, sys._getframe())
+        with self.unobserved():
+            self._tag_arguments(_reachable(roots, (), _FEW), sys._getframe())
         return lambda: None
 
     def blind_spots(self) -> str:
@@ -773,7 +822,7 @@ def public_path(path: str, root: str) -> str:
     library = _LIBRARY.match(path)
     if library:
         return _printable("site-packages/" + path[library.end() :])
-    homes = re.match(r"(?i)(.*?/(home\d*|users)/[^/]+|" + re.escape(home) + ")/", path)
+    homes = re.match(r".*?/(home\d*|Users)/[^/]+/", path)
     private = max(homes.end() if homes else 0, len(home) + 1 if path.startswith(home + "/") else 0)
     inside = path.startswith(root + "/") and len(root) + 1 >= private
     parts = path[len(root) + 1 :].split("/") if inside else path[private:].split("/")[-3:]
@@ -1106,6 +1155,8 @@ def format_no_fault(outcome: Run) -> str:
 def start_failure(command: Sequence[str], error: OSError) -> Tuple[str, int]:
     """The message for a command that could not start, and the status that a shell would give."""
     message = "inplace-doctor: cannot run {}: {}".format(_printable(command[0]), error.strerror)
+    if command[0].endswith(".py"):
+        message += ". Give the whole command, as in: python " + _printable(command[0])
     return message, 127 if isinstance(error, FileNotFoundError) else 126
 
 

@@ -1,0 +1,70 @@
+"""`inplace-doctor trace`: runs the user's command, and names the save and the writes when torch raises."""
+
+from __future__ import annotations
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.cli.output import Progress, notice
+
+
+class Mechanism(StrEnum):
+    AUTO = "auto"
+    CALLS = "calls"
+    LINES = "lines"
+
+
+def trace(
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="Your own command, such as: python train.py ARGS")
+    ],
+    mechanism: Annotated[
+        Mechanism, typer.Option(help="Watch torch's calls (torch 2.1 and later) or your program's lines.")
+    ] = Mechanism.AUTO,
+) -> None:
+    """Run a command and catch the overwriting line as it executes."""
+    from bot.trace import agent
+
+    root = Path.cwd()
+    try:
+        outcome = agent.run(command, mechanism.value)
+    except OSError as error:
+        message, status = agent.start_failure(command, error)
+        notice(message)
+        raise typer.Exit(status) from None
+    # All on stderr, since stdout belongs to the command.
+    for fault in outcome.faults:
+        print("", agent.format_stacks(fault), "", sep="\n", file=sys.stderr)
+        try:
+            _print_rule_and_patch(agent.format_block(fault, str(root)), root)
+        except Exception as error:  # the run may have taken hours: its block and its status must survive
+            notice(f"No patch, since the source could not be analysed: {type(error).__name__}: {error}")
+        print("", agent.format_invitation(fault, str(root)), sep="\n", file=sys.stderr)
+    if not outcome.faults:
+        notice(agent.format_no_fault(outcome))
+    agent.exit_like(outcome.status)
+
+
+def _print_rule_and_patch(block: str, root: Path) -> None:
+    from rich.console import Console
+
+    from bot import doctor
+    from bot.cli.checkout import Checkout
+    from bot.diagnosis.model import Verdict
+    from bot.render.terminal import print_diagnosis
+    from bot.report import parse_report
+
+    with Progress() as progress:
+        progress("Reading the source for a patch")
+        diagnosis = doctor.diagnose(parse_report(block), Checkout(root).tree(None))
+    if diagnosis.verdict is Verdict.LOCATED:
+        print_diagnosis(diagnosis, Console(stderr=True))
+        return
+    # The other verdicts are guesses that end in advice to run the tracer.
+    notice("No patch: the trace could not be tied to a line of the source in this folder.")
+    if diagnosis.rule:
+        notice(f"`inplace-doctor rules {diagnosis.rule}` explains the kind of fault that fits the message.")
