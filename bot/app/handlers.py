@@ -53,8 +53,10 @@ def _converge(job: Job, services: Services, repository: Repository) -> Outcome:
         if outcome.status not in ("posted", "updated"):
             return replace(written, comment_id=outcome.comment_id) if written else outcome
         written, answered, thread = outcome, thread, _read_thread(job, repository)
+        is_alone = all(comment_id == outcome.comment_id for comment_id, _ in thread.ours)
         is_current = thread.evidence_hash(repository.id) == answered.evidence_hash(repository.id)
-        if is_current and thread.commands == answered.commands and len(thread.ours) <= 1:
+        # A list that lags and lacks our new comment must not lead to a second one.
+        if not thread.ours or (is_alone and is_current and thread.commands == answered.commands):
             return outcome
     raise Transient("the issue kept changing while it was being answered")
 

@@ -53,7 +53,7 @@ def connect(
 
 def app_api(credentials: AppCredentials) -> Api:
     """A connection as the App itself, good for three minutes."""
-    jwt = _jwt(credentials, period=int(time.time() // _JWT_REUSE_SECONDS))
+    jwt = _jwt(credentials.app_id, credentials.private_key, period=int(time.time() // _JWT_REUSE_SECONDS))
     return Api(credentials.api_url, Auth.AppAuthToken(jwt))
 
 
@@ -65,9 +65,9 @@ def token_api(credentials: TokenCredentials, write_pause: float = 0.0) -> Api:
 
 
 @lru_cache(maxsize=8)
-def _jwt(credentials: AppCredentials, period: int) -> str:
+def _jwt(app_id: str, private_key: str, period: int) -> str:
     """Cached, because each signature loads and checks the RSA key again."""
-    return Auth.AppAuth(credentials.app_id, credentials.private_key).token
+    return Auth.AppAuth(app_id, private_key).token
 
 
 @lru_cache(maxsize=8)

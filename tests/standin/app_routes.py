@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from tests.standin.routing import ApiError, Reply, found, route
 from tests.standin.shapes import timestamp
-from tests.standin.state import App, Token
+from tests.standin.state import App, Token, next_id
 
 
 @route("GET", "/app", "app")
@@ -104,6 +104,7 @@ def create_app(call, draft):
     manifest, owner, state = found(call.github.registrations.pop(draft, None))
     code = secrets.token_hex(20)
     call.github.codes[code] = App(
+        id=next_id(),
         slug=re.sub(r"[^a-z0-9]+", "-", (call.request.form.get("name") or manifest.get("name", "app")).lower()),
         owner=owner,
         permissions={"metadata": "read", **manifest.get("default_permissions", {})},

@@ -1,6 +1,7 @@
 """Holds one request and its reply to GitHub's OpenAPI description."""
 
 import json
+import re
 from functools import cache
 
 from jsonschema import Draft4Validator
@@ -11,6 +12,10 @@ from tests.standin.fetch_openapi import TRIMMED
 # GitHub gives these on any endpoint (credentials, permissions, renames), so the description seldom lists them.
 _UNIVERSAL = {301, 307, 401, 403, 404}
 _ERROR = {"$ref": "#/components/schemas/basic-error"}
+
+# Replies that differ only in IDs, hashes and ports are checked once, or checking would take longer than the tests.
+_VARYING = re.compile(r"[0-9a-f]{40}|\d+")
+_passed = set()
 
 
 @cache
@@ -60,7 +65,11 @@ def _reply(operation, exchange):
     if str(status) in operation["responses"]:
         content = _resolve(operation["responses"][str(status)]).get("content")
         if content:
-            yield from _check("reply", content["application/json"]["schema"], body)
+            key = (exchange.method, exchange.template, status, _VARYING.sub("0", json.dumps(body)))
+            problems = [] if key in _passed else list(_check("reply", content["application/json"]["schema"], body))
+            if not problems:
+                _passed.add(key)
+            yield from problems
     elif status in _UNIVERSAL:
         yield from _check("reply", _ERROR, body)
     else:

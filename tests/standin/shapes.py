@@ -100,7 +100,7 @@ class Shapes:
             **_node(repo.id),
             **_links(self.url(repo), _REPOSITORY_LINKS),
             **dict.fromkeys(_REPOSITORY_COUNTS.split(), 0),
-            **dict.fromkeys(["description", "homepage", "language", "license", "mirror_url", "pushed_at"]),
+            **dict.fromkeys(["description", "homepage", "language", "license", "mirror_url"]),
             **dict.fromkeys(["fork", "disabled", "has_discussions", "has_downloads", "has_pages"], False),
             **dict.fromkeys(["has_issues", "has_projects", "has_wiki"], True),
             "name": repo.full_name.partition("/")[2],
@@ -108,6 +108,7 @@ class Shapes:
             "owner": self.user(repo.owner),
             "url": self.url(repo),
             "html_url": f"{self.web}/{repo.full_name}",
+            "pushed_at": timestamp(),
             "default_branch": repo.default_branch,
             "private": repo.private,
             "archived": repo.archived,
@@ -118,7 +119,8 @@ class Shapes:
         return [
             {
                 **_node(zlib.crc32(name.encode())),
-                **dict.fromkeys(["description", "archived_at", "archived_by"]),
+                **dict.fromkeys(["archived_at", "archived_by"]),
+                "description": "",
                 "name": name,
                 "url": self.url(issue.repo, f"/labels/{name}"),
                 "color": "ededed",

@@ -35,7 +35,7 @@ def _shared_key():
 
 @dataclass(eq=False)
 class App:
-    id: int = field(default_factory=next_id)
+    id: int = 42
     slug: str = "inplace-doctor"
     owner: str = "operator"
     permissions: dict = field(default_factory=WITH_PULL_REQUESTS.copy)
