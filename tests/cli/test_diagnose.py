@@ -3,6 +3,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -124,3 +125,8 @@ def test_rules(cli):
     assert b"This fails:" in cli("rules", "write-after-activation").stdout
     unknown = cli("rules", "write-after-activaton")
     assert unknown.returncode == 2 and b"Did you mean write-after-activation?" in unknown.stderr
+
+
+def test_trace_leaves_options_to_the_users_command(cli):
+    done = cli("trace", sys.executable, "-c", "import sys; print(sys.argv[1:]); sys.exit(3)", "--help")
+    assert (done.returncode, done.stdout) == (3, b"['--help']\n")
