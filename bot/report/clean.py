@@ -138,7 +138,8 @@ def _unbox(lines: list[str]) -> Iterator[str]:
         boxed = line.lstrip().startswith("│")
         inner = line.strip().removeprefix("│").removesuffix("│").strip() if boxed else ""
         code = _RICH_CODE.match(inner) if inner else None
-        if inner and not inner.startswith(("│", "╭", "╰")) and not (code and (code[1] or not place.endswith(":"))):
+        wrapped = bool(place) and not _RICH_PLACE.match(place)  # perhaps in the middle of the line number
+        if inner and not inner.startswith(("│", "╭", "╰")) and (code is None or (wrapped and not code[1])):
             if _RICH_PLACE.match(place) and ("/" in inner or "\\" in inner):  # a frame that had no source to show
                 yield _as_frame(place)
                 place = ""

@@ -20,12 +20,13 @@ _PLAIN = Pattern(
 _NOTEBOOK = Pattern(
     r"^[ *`]*+(?:(?:Cell|Input) (?<path>In ?\[[\d ]*\])(?:, line (?<line>\d{1,7}))?(?:, in (?<function>[^(\n]++).*)?"
     r"|File (?<path>[^\"\n]{1,400}?):(?<line>\d{1,7})(?:, in (?<function>[^(\n]++).*)?"
-    r"|(?<path>[^\"\n]{1,400}?(?:\.pyc?|\.ipynb(?: Cell \d+'?)?|>)) (?:in|line \d+) ?(?<function><[^>\n]++>|[\w.]*+)(?:\(.*)?) *$",
+    r"|(?<path>[^\"\n]{1,400}?(?:\.pyc?|\.ipynb(?: Cell \d+'?)?|>))"
+    r" (?:in|line \d+) ?(?<function><[^>\n]++>|[\w.]*+)(?:\(.*)?) *$",
     ("-> ", "in[", "in [", ", in ", "ipython-input"),
 )
 _ARROW = Pattern(r"^ *+-+> *(\d{1,7})\b(.*)")
 _DEBUGGER = Pattern(r"(?<=\.py)\((?<line>\d{1,7})\)(?:(?<function>[\w<>]++)\(\))?", (".py(",))
-_PYTEST = Pattern(r"(?<=\.py):(?<line>\d{1,7}):? in (?<function>[\w<>]++) *$", (".py:",))
+_PYTEST = Pattern(r"(?<=\.py):(?<line>\d{1,7}): in (?<function>[\w<>]++) *$", (".py:",))
 _CELL = Pattern(r"<ipython-input|ipykernel_\d+/|ipython-input-\d|^In ?\[|\.ipynb\b|^<cell", ("ipy", "in", "<cell"))
 _MANGLED_TORCH = {
     "torch_tensor.py": "torch/_tensor.py",

@@ -28,10 +28,10 @@ _LAUNCHER = Pattern(
     r"(?: +(?:-\S++(?: +[^\s-]\S*)??))* +[\"']?\Z"
 )
 _ARGUMENT = Pattern(r""" ++(?:(?:[!#$%*-:=?-~]|\B\(|(?<==\S*)[()])(?<!`)|(?<=[ =])(?:"[^"\n]*+"|'[^'\n]*+'))++""")
-_PROSE_WORDS = frozenset(
-    "and or but then i it to the with gives give fails fail failed raises ends stops crashes in on for is as when "
-    "which this results throws works".split()
-)
+_PROSE_WORDS = {
+    *("and", "or", "but", "then", "i", "it", "to", "the", "with", "in", "on", "for", "is", "as", "when", "which"),
+    *("this", "give", "gives", "fail", "fails", "failed", "raises", "ends", "stops", "crashes", "throws", "works"),
+}
 _WORD = Pattern(r"[a-z\d]++(?:[-_][a-z\d]++)*+")
 _PACKAGE_LINE = Pattern(r"^\[(?:pip3?|conda)\].*", ("[pip", "[conda"))
 

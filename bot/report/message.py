@@ -56,7 +56,7 @@ _NODE_FIRST = Pattern(r"(?<node>[\w:]{1,80}+)的(?:输出|第)(?<index>\d{1,6})"
 _VERSION = Pattern(r"(?i)(?:atversion|(?<!期的?|望的?|torch的?)版本[为是]?)(\d{1,12}(?:\n\d{1,9}(?=[;,]))?)")
 _EXPECTED = Pattern(r"(?i)(?:expectedversion|(?:预期|期望|应为)的?版本[为是]?)(\d{1,12}(?:\n\d{1,9}(?=instead))?)")
 _BREAK_IN_DIGITS = Pattern(r"(?<=\d)\s++(?=\d)")
-_MESSAGE_END = Pattern(r"Good luck!|anomaly\(True[^)\n]{0,30}\)|instead(?!\W{0,9}Hint)|$")
+_LAST_WORDS = ("luck!", "check_nan=False)", "(True)", "instead")
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,15 @@ def find_messages(text: str) -> list[Message]:
     messages = []
     for (start, end), (following, _) in zip(spans, [*spans[1:], (len(text), 0)], strict=False):
         tail = text[end : min(following, end + _TAIL_CHARACTERS)]
-        stop = _MESSAGE_END.search(tail)
-        messages.append(Message(start, end + (stop.end() if stop else 0), read_details(tail)))
+        details = read_details(tail)
+        messages.append(Message(start, end + _length(tail, details), details))
     return messages
+
+
+def _length(tail: str, details: ErrorMessage) -> int:
+    """How much of `tail` is torch's. The reporter's prose may go on in the same line."""
+    endings = _LAST_WORDS if details.hint else _LAST_WORDS[3:] if details.expected_version is not None else ()
+    return next((tail.index(words) + len(words) for words in endings if words in tail[:500]), 0)
 
 
 def read_details(tail: str) -> ErrorMessage:
@@ -85,6 +91,8 @@ def read_details(tail: str) -> ErrorMessage:
     squeezed = squeezed.partition("Hint:")[0]
     details = ErrorMessage(hint=hint)
     tensor = _TENSOR.search(squeezed) if "[" in squeezed else None
+    if tensor and "atversion" not in squeezed and (tensor.start() > 12 or "(" in tensor[0]):
+        tensor = None  # code that was pasted under a bare message
     if tensor:
         squeezed = squeezed[tensor.end() :][:250]
         details = replace(_read_type(tensor[1]), hint=hint, shape=_read_shape(tensor[2]) if tensor[3] else None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ _MOST_BLOCKS = 30
 _LONGEST_LINE = 500
 
 _STATEMENT = Pattern(
-    r"(?:(?:def|class) \w+ ?[(:]|(?:if|elif|for|while|with|except)\b.*:\s*(?:#.*)?$|(?:else|try|finally) ?:|@[\w.]+(?:\(|$)"
+    r"(?:(?:def|class) \w+ ?[(:]|(?:if|elif|for|while|with|except)\b.*:$"
+    r"|(?:else|try|finally) ?:|@[\w.]+(?:\(|$)"
     r"|import [\w.]+(?: as \w+|, .*)?$|from [\w.]+ import |return(?: [\w.]+$| .*[(\[,+*]|$)|(?:pass|break|continue)$"
     r"|\(?[A-Za-z_][\w.]*+(?:\[.*?\][\w.]*+)?(?:, ?[\w.]++)*+\)? *(?:[-+*/@|&]|\*\*|//)?=(?!=) *\S"
-    r"|[A-Za-z_][\w.]*+(?:\[.*?\][\w.]*+)?\((?:.*[(),])?\s*(?:#.*)?$)"
+    r"|[A-Za-z_][\w.]*+(?:\[.*?\][\w.]*+)?\((?:.*[(),])?$)"
 )
 _DOES_SOMETHING = Pattern(r"\w\(|[-+*/]=|\] *=|^\s*(?:class|import|from) ")
 _PRINTOUT = Pattern(r"\s*(?:Namespace|tensor|Variable\._execution_engine\.run_backward)\(|.*\n\s*\(\w+\): \w+\(")
@@ -79,12 +81,7 @@ def _runs(lines: list[_Line], fenced: bool) -> Iterator[list[_Line]]:
     for line in lines:
         code = line.text.strip()
         bare = code.partition("#")[0].rstrip()
-        statement = (
-            bool(bare)
-            and len(code) < _LONGEST_LINE
-            and ("=" in bare or "(" in bare or bare[0].islower() or bare[0] == "@")
-        )
-        statement = statement and bool(_STATEMENT.match(code))
+        statement = _is_statement(bare)
         continues = bool(run and bare) and (
             in_docstring
             or (depth > 0 and (fenced or any(mark in bare for mark in "=,()[]{}")))
@@ -106,6 +103,15 @@ def _runs(lines: list[_Line], fenced: bool) -> Iterator[list[_Line]]:
         yield run[:kept]
 
 
+def _is_statement(code: str) -> bool:
+    words = code.replace(":", " ").split()
+    if not words or len(code) > _LONGEST_LINE:
+        return False
+    # Most reports hold no code, and are spared compiling the pattern.
+    plausible = keyword.iskeyword(words[0]) or code[0] == "@" or "(" in words[0] or "=" in "".join(words[:8])
+    return plausible and _STATEMENT.match(code) is not None
+
+
 def _indented(code: str) -> str:
     """Gives back the indentation that rendered Markdown lost. Where a block ends is a guess."""
     lines = code.split("\n")
@@ -114,7 +120,7 @@ def _indented(code: str) -> str:
     if any(line[:1] in (" ", "\t") for line in lines):
         return code
     blocks: list[str] = []  # the keyword of each open block
-    result = []
+    result: list[str] = []
     just_opened = False
     for line in lines:
         word = line.replace(":", " ").partition(" ")[0]

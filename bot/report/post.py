@@ -16,8 +16,9 @@ from bot.report.tracebacks import read_tracebacks
 from bot.report.versions import failing_version
 
 _LONGEST_TITLE = 2_000
-_HINT = Pattern(
-    r"Hint: (?:enable anomaly[^()]{0,200}+(?:\([^()]{0,30}\))?|the backtrace further[^!]{0,220}+)", ("hint: ",)
+_PRINTED = Pattern(
+    r"Traceback \(most recent call last\):?|RuntimeError:|Hint: enable anomaly[^()]{0,200}+"
+    r"|inplace-doctor trace v\d(?s:.){0,20000}?end of trace"
 )
 _RETOLD = Pattern(r"(?i)torch\. ?(?:cuda\. ?)?[a-z]{3,8}tensor(?=[a-z ]{0,20}\[)", ("tensor",))
 
@@ -27,7 +28,8 @@ def read_post(body: str, title: str = "", *, asked: bool = False) -> Report:
     limits: tuple[str, ...] = ()
     if len(body) > MAX_CHARACTERS:
         limits = (
-            f"The report is longer than {MAX_CHARACTERS:,} characters; only its ends and the part round the error were read.",
+            f"The report is longer than {MAX_CHARACTERS:,} characters; "
+            "only its ends and the part round the error were read.",
         )
     text, heading = clean(shorten(body)), clean(title[:_LONGEST_TITLE])
     messages, title_messages = find_messages(text), find_messages(heading)
@@ -38,7 +40,7 @@ def read_post(body: str, title: str = "", *, asked: bool = False) -> Report:
     printed = [
         *tracebacks.spans,
         *((each.start, each.end) for each in messages),
-        *(hint.span() for hint in _HINT.all(text)),
+        *(each.span() for each in _PRINTED.all(text)),
     ]
     rest = _without(text, printed)
     code = find_code(rest)

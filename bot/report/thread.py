@@ -16,7 +16,7 @@ from bot.report.post import read_post
 
 MOST_POSTS = 30  # read in full; the others are only searched for the error and for commands
 
-_LOGIN = Pattern(r"(?<=\A|\n[ \t\r]*\n)\[([A-Za-z\d][\w-]{0,38}(?:\[bot\])?)\][ \t\r]*$", ("]\n", "]\r", "] "))
+_LOGIN = Pattern(r"(?<=\A|\n[ \t]*\n)\[([A-Za-z\d][\w-]{0,38}(?:\[bot\])?)\][ \t]*$", ("]\n", "] "))
 _NOT_LOGINS = {
     "screenshot",
     "image",
@@ -37,7 +37,7 @@ _T = TypeVar("_T")
 
 def split_saved_thread(text: str, title: str) -> tuple[str, list[Post]]:
     """A saved thread has at most its title above the first `[login]` line. Any other text is one post."""
-    text = text.removeprefix("\ufeff")
+    text = text.removeprefix("\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     marks = [mark for mark in _LOGIN.all(text[: 50 * MAX_CHARACTERS]) if mark[1].lower() not in _NOT_LOGINS]
     heading = text[: marks[0].start()].strip() if marks else ""
     if not marks or "\n" in heading or len(heading) > 300:

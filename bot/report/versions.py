@@ -15,6 +15,7 @@ _NAMED = Pattern(
     rf"(?ri){_NAME}(?<filler>(?:[\s:=(\[*`'\"|@,_.#-]|ver[sion]{{0,4}}|vision(?= is)|v|is|was|of|from|to|i|am|use[ds]?"
     r"|using|now|also|gpu|cpu|\([^()\n]{1,25}\)|的|版本号?|是|为|用|从){0,60})\Z"
 )
+_PROMPT = Pattern(r"\) (?:PS )?\S*[$#>@]")  # an environment's name, as in "(torch1.8) ann@box:~$"
 _NAME_FOLLOWS = Pattern(rf"(?i)(?:\+cu\d+)? ?(?:version of |版本的?|的){_NAME}")
 _LINKED = Pattern(
     r"(?ri)(?:(?:\b(?:to|on|with|in|under|and|or|but|is|use|using|have|detected|found|from|tried|of)|[到至是用和或、→/]|->)"
@@ -35,8 +36,10 @@ _WORKS = Pattern(
     r"|可以(?:运行|跑)|正常|没有?问题|不会?报错|没有?报错|解决了|跑通"
 )
 _NOT_THEIRS = Pattern(
-    r"(?i)(?:can ?not|can't|unable to|n't|not) (?:\w+ )?(?:use|install|support|downgrade)|rules? out|\brequires?\b|\bwants\b"
-    r"|\basks for|\bsays|\b(?:written|tested|developed|built) (?:for|on|with|in)|\byou (?:use|used|are)|\byour (?:py)?torch"
+    r"(?i)(?:can ?not|can't|unable to|n't|not) (?:\w+ )?(?:use|install|support|downgrade)"
+    r"|rules? out|\brequires?\b|\bwants\b"
+    r"|\basks for|\bsays|\b(?:written|tested|developed|built) (?:for|on|with|in)"
+    r"|\byou (?:use|used|are)|\byour (?:py)?torch"
     r"|downgrad\w+ (?:\w+ )?to|should i|不能用|不支持|要求|降[低级]?到"
 )
 _BOILERPLATE = Pattern(r"(?i)warning|deprecat|will be removed|\be\.g\.[, ]*\Z")
@@ -50,7 +53,7 @@ class _Mention:
     version: str
     start: int
     end: int
-    score: int = 0  # below _EXCLUDED, it is not the version that fails
+    score: int = 0  # 3 said to fail, 2 listed, 1 failure nearby, -2 left behind
     works: bool = False
 
 
@@ -111,14 +114,15 @@ def _is_torch(text: str, number: Match[str]) -> bool:
     before, after = text[max(0, number.start() - _REACH) : number.start()], text[number.end() : number.end() + 40]
     if named := _NAMED.search(before):
         filler, word = named["filler"].lower(), before[: named.start()].rpartition(" ")[2]
-        in_path = word.endswith(("/", "\\")) or after.startswith(("\\", "/lib", "/bin", ")")) and "envs" in word
-        if (in_path and not word.endswith(("-packages/", "-packages\\"))) or (
-            word.endswith("(") and after[:3] in (") $",)
-        ):
+        in_path = word.endswith(("/", "\\")) or (after.startswith(("\\", "/lib", "/bin")) and "envs" in word)
+        in_prompt = word.endswith("(") and not filler and _PROMPT.match(after)
+        if in_prompt or (in_path and not word.endswith(("-packages/", "-packages\\"))):
             return False
         return "\n" not in filler or "ver" in filler or "版本" in filler or ":" in filler
     if ("of" in after or "的" in after or "版" in after) and _NAME_FOLLOWS.match(after):
         return True
+    if number[1] == "0" and number[3] is None:  # far more often a rate than a release
+        return False
     subject = _SUBJECT.search(before) if _LINKED.search(before) else None
     return bool(subject and subject["torch"])
 
@@ -127,15 +131,7 @@ def _judge(text: str, mention: _Mention, following: int | None) -> None:
     before = text[max(0, mention.start - _REACH) : mention.start]
     after = text[mention.end : mention.end + _REACH]
     line_start, line_end = before.rpartition("\n")[2], after.partition("\n")[0]
-    label = line_start.lower().strip(" -*|#`").removeprefix("[pip3] ").removeprefix("[pip] ").removeprefix("[conda] ")
-    if (
-        label.startswith(("torch", "pytorch"))
-        and len(label.split()) <= 5
-        and len(line_end.split()) <= (3 if "  " in line_end else 1)
-    ):
-        mention.score = 2  # a line of an environment listing
-        return
-    if label.endswith(("detected ", "found ")) or label.endswith(("detected", "found")):
+    if _is_listed(line_start, line_end):
         mention.score = 2
         return
     if _BOILERPLATE.search(line_start[-120:]) or _OPEN_RANGE.match(after):
@@ -154,6 +150,16 @@ def _judge(text: str, mention: _Mention, following: int | None) -> None:
         mention.score = _EXCLUDED if _NOT_THEIRS.search(lead) and "downgrad" not in lead.lower() else 1
     elif _NOT_THEIRS.search(lead) or (ends and ends[0]["soft"] and _WORKS.search(rest)):
         mention.score = _EXCLUDED
+
+
+def _is_listed(line_start: str, line_end: str) -> bool:
+    """The line is part of an environment listing, or a program's word on the version that it found."""
+    label = line_start.lower().strip(" -*|#`")
+    if label.startswith(("[pip", "[conda]")) or label.endswith(("detected", "found")):
+        return True
+    if not label.startswith(("torch", "pytorch")) or len(label.split()) > 5:
+        return False
+    return not line_end.strip() or (len(line_end.split()) <= 2 and not _WORKS.search(label + line_end))
 
 
 def _rest_of_sentence(after: str, ends: list[Match[str]], following: int | None) -> str:

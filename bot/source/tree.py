@@ -156,9 +156,20 @@ class SourceTree:
         """The files that share the longest run of trailing path components with a path from a traceback."""
         printed = [part for part in printed_path.replace("\\", "/").split("/") if part not in ("", ".")]
         candidates = self._by_name.get(printed[-1].casefold(), []) if printed else []
+        if printed and not candidates:
+            return self._match_mangled("/" + "/".join(printed))
         scores = {path: _shared_tail(path.split("/"), printed) for path in candidates}
         best = max(scores.values(), default=None)
         return [path for path in candidates if scores[path] == best]
+
+    def _match_mangled(self, printed: str) -> list[str]:
+        """Markdown shows `pkg/__init__.py` as `pkg/init.py`, and drops the backslash of `pkg\\_ops.py`."""
+
+        def mangled(path: str) -> tuple[str, ...]:
+            tail = "/" + "/".join(path.split("/")[-2:])
+            return tuple(tail.replace("/__init__", init).replace("/_", "_") for init in ("/init", "_init", "_init_"))
+
+        return [path for path in self.python_paths if "/_" in path and printed.endswith(mangled(path))]
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
