@@ -35,7 +35,7 @@ _OWN_CHANGES = (
     ),
     Pattern(r"(?i)\bin(?:to)? my (?:model|net(?:work)?|project)\b", ("in my ", "into my ")),
     Pattern(
-        r"(?i)\b(?:(?:i|we)(?:'ve| have| just| also| only| am|'m)*|after|when) "
+        r"(?i)\b(?:(?:i|we)(?:'ve| have| just| also| only| am|'m)*|after) "
         rf"{_EDIT}\w* (?:[^\s.]+ ){{0,6}}?\w*{_PART}",
         tuple(" " + edit for edit in _EDITS),
     ),
@@ -47,7 +47,7 @@ _OWN_CHANGES = (
 )
 _NOT_A_CHANGE = Pattern(
     r"(?i)in-?place|anomaly|retain.graph|clone|\+=|\bpath|batch.?size|data ?(?:set|load)|\bnothing\b"
-    r"|\bno (?:code|chang)|路径|数据"
+    r"|\bno (?:code|chang)|config|\bprint|number of|路径|数据"
 )
 _SOLVED = Pattern(
     r"(?i)(?<!(?:n't|\b(?:not|never|be|to|you|anyone|how|if|thought))\b[\w ]{0,12})"

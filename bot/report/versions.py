@@ -31,7 +31,8 @@ _FAILS = Pattern(
     r"|break|broke|crash|raise|\bi (?:get|got)\b|(?:n't|not|no longer) (?:work|run|help)|\bstill\b|不行|无法运行"
 )
 _WORKS = Pattern(
-    r"(?i)\bwork(?:s|ed|ing)?\b|\b(?:fine|ok|okay|runs|solve[sd]|fixe[sd]|success\w*|gone|disappear\w*|went away)\b"
+    r"(?i)\b(?:work(?:s|ed)?|(?<!am |'m |we are |when |while )working|(?:it|code|everything) runs)\b"
+    r"|\b(?:fine|ok|okay|solve[sd]|fixe[sd]|success\w*|gone|disappear\w*|went away)\b"
     r"|\b(?:no|without(?: any)?) (?:such )?(?:error|problem|issue)|(?:n't|not) (?:occur|happen|appear|fail|raise)"
     r"|可以(?:运行|跑)|正常|没有?问题|不会?报错|没有?报错|解决了|跑通"
 )

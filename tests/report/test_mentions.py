@@ -125,6 +125,9 @@ def test_remedies_tried(text, expected):
         ("I train on my own dataset with your code.", False),
         ("I changed the data path in the code.", False),
         ("I changed the code to inplace=False.", False),
+        ("I changed the model to resnet50 in the config.", False),
+        ("I added a print to the code.", False),
+        ("It appears when adding the loss terms.", False),
         ("I did not modify the code.", False),
     ],
 )

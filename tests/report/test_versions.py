@@ -56,6 +56,8 @@ from tests.report.samples import ERROR
         ("This requires a torch version >= 1.5 and < 2.0 but detected 2.2", "2.2"),
         ("torch 1.4 works\ntorch 1.7 fails", "1.7"),
         ("torch1.3.0可以运行", None),
+        ("I am working with pytorch 1.8.0 on Windows", "1.8.0"),
+        ("With pytorch 1.6 the first epoch runs but the second does not", "1.6"),
         ("", None),
     ],
 )
