@@ -63,30 +63,44 @@ def _number(version: str) -> str:
 
 
 def _write_history(table: Rows, probes: Sequence[Mapping[str, Any]]) -> None:
-    older = {_number(probe["torch"]): probe["ops"] for probe in probes}
-    releases = json.dumps([*older, _number(torch.__version__)])
-    ops = _one_a_line(differences(table, older))
-    (FOLDER / "history.json").write_text(f'{{"releases": {releases}, "ops": {ops}}}\n')
-
-
-def _write_nodes(probes: Sequence[Mapping[str, Any]]) -> None:
-    early = {name for probe in probes if release(probe["torch"]) < (1, 10) for name in probe["nodes"]}
-    numbered = [name.rpartition("Backward") for name in node_names()]
-    groups = {
-        "short_numbered": [stem + number for stem, _, number in numbered if number.isdigit() and number != "0"],
-        "zero_before_1_10": sorted(name for name in early if name.endswith("Backward0"))
-        or load("nodes")["zero_before_1_10"],
+    older = {_number(probe["torch"]): probe for probe in probes}
+    zeros = {
+        version: [name for name in probe["nodes"] if name.endswith("Backward0")]
+        for version, probe in older.items()
+        if release(version) < (1, 10)
     }
-    (FOLDER / "nodes.json").write_text(_one_a_line(groups) + "\n")
+    parts = {
+        "releases": json.dumps([*older, _number(torch.__version__)]),
+        "numbered_zero": _one_a_line(zeros),
+        "ops": _one_a_line(differences(table, {version: probe["ops"] for version, probe in older.items()})),
+    }
+    text = ",\n".join(f'"{key}": {part}' for key, part in parts.items())
+    (FOLDER / "history.json").write_text(f"{{{text}}}\n")
+
+
+def _write_nodes() -> None:
+    names = [name.rpartition("Backward") for name in node_names()]
+    numbered = [stem + number for stem, _, number in names if number.isdigit() and number != "0"]
+    (FOLDER / "nodes.json").write_text(_one_a_line({"short_numbered": numbered}) + "\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pythons", nargs="*", type=Path, metavar="PYTHON", help="an interpreter with an older torch")
-    probes = sorted(map(_probe, parser.parse_args().pythons), key=lambda probe: release(probe["torch"]))
+    pythons = parser.parse_args().pythons
+    if missing := [python for python in pythons if not python.is_file()]:
+        parser.error(f"no interpreter at {missing[0]}")
+    recorded = load("history")["releases"]
+    if not pythons and release(recorded[-1]) != release(torch.__version__):
+        parser.error(f"history.json holds differences from torch {recorded[-1]}: name the older interpreters too")
+    probes = sorted(map(_probe, pythons), key=lambda probe: release(probe["torch"]))
+    if probes and not (
+        release(probes[0]["torch"]) < (1, 10) and release(probes[-1]["torch"]) < release(torch.__version__)
+    ):
+        parser.error("the interpreters must all have an older torch than this one, and one of them 1.9 or older")
     table = build_table()
     (FOLDER / "table.json").write_text(_one_a_line(table) + "\n")
-    _write_nodes(probes)
+    _write_nodes()
     if probes:
         _write_history(table, probes)
     print(f"torch {torch.__version__}: wrote {len(table)} ops")

@@ -40,6 +40,8 @@ class Run:
         returned = sample.call(self.tensors)
         self.count = 1 if isinstance(returned, torch.Tensor) else len(returned)
         self.result = sample.main_item(returned)
+        # Backward starts from a copy: a write would give the result itself a new grad_fn, if it is a view.
+        self._root = self.result.clone()
         self.wrote = self.first._version > version
         self.untracked = self.wrote and self.first.grad_fn is node  # as torch.nn.init writes
         self.aliases = not self.wrote and _storage(self.result) == _storage(self.first)
@@ -51,7 +53,7 @@ class Run:
             self.targets["result"] = [self.result]
 
     def backward(self) -> None:
-        self.result.backward(torch.ones_like(self.result))  # type: ignore[no-untyped-call]
+        self._root.backward(torch.ones_like(self._root))  # type: ignore[no-untyped-call]
 
 
 def _storage(tensor: torch.Tensor) -> int:

@@ -2,14 +2,20 @@
 
 from functools import cache
 
-from bot.analysis.ops.data import load
+from bot.analysis.ops.data import load, nearest
 
 _DIGITS = "0123456789"
 
 
 @cache
-def _names(group: str) -> frozenset[str]:
-    return frozenset(load("nodes")[group])
+def _short_numbered() -> frozenset[str]:
+    return frozenset(load("nodes")["short_numbered"])
+
+
+def _keeps_zero(node: str, torch: tuple[int, int]) -> bool:
+    """Before 1.10 only an op with several overloads had a number."""
+    by_release = load("history")["numbered_zero"]
+    return node in by_release[nearest(list(by_release), torch)]
 
 
 def _split(node: str) -> tuple[str, str] | None:
@@ -25,7 +31,7 @@ def node_stem(name: str) -> str:
     if parts := _split(name):
         return parts[0]
     # In 2.13's short names only a list can tell an overload number (LeakyRelu1) from the op's own digit (Expm1).
-    return name.rstrip(_DIGITS) if name in _names("short_numbered") else name
+    return name.rstrip(_DIGITS) if name in _short_numbered() else name
 
 
 def spell(node: str, torch: tuple[int, int]) -> str:
@@ -36,6 +42,6 @@ def spell(node: str, torch: tuple[int, int]) -> str:
     stem, number = parts
     if torch >= (2, 13):
         return stem if number == "0" else stem + number
-    if torch < (1, 10) and number == "0" and node not in _names("zero_before_1_10"):
+    if torch < (1, 10) and number == "0" and not _keeps_zero(node, torch):
         return f"{stem}Backward"
     return node

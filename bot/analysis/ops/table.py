@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
-from bot.analysis.ops.data import load, release
+from bot.analysis.ops.data import load, nearest, release
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,10 @@ def lookup(name: str, torch: tuple[int, int], device: str | None = None) -> Op |
 
 
 def _measured_difference(name: str, torch: tuple[int, int]) -> Mapping[str, Any]:
-    """A release that was not probed counts as the last probed one before it, or as the oldest."""
     history = load("history")
-    probed = history["releases"]
-    nearest = next((version for version in reversed(probed) if release(version) <= torch), probed[0])
+    version = nearest(history["releases"], torch)
     for difference in history["ops"].get(name, ()):
-        if nearest in difference["in"]:
+        if version in difference["in"]:
             changed: Mapping[str, Any] = difference["set"]
             return changed
     return {}

@@ -32,7 +32,8 @@ def _products() -> Iterator[Sample]:
     yield from samples("to_dense", "input", "same", input=sparse)
     yield from samples("bmm", "input mat2", input=unit(5, 2, 3), mat2=unit(5, 3, 4))
     yield from samples("mv", "input vec", input=X, vec=ROW)
-    yield from samples("dot vdot inner kron", "input other", input=ROW, other=ROW)
+    yield from samples("dot", "input tensor", input=ROW, tensor=ROW)
+    yield from samples("vdot inner kron", "input other", input=ROW, other=ROW)
     yield from samples("outer ger", "input vec2", input=ROW, vec2=ROW)
     yield from samples("cross", "input other dim", "broadcast", input=X, other=X, dim=1)
     yield from samples("linalg.cross", "input other", "broadcast", input=X, other=X)
@@ -66,8 +67,9 @@ def _decompositions() -> Iterator[Sample]:
         input=SQUARE,
     )
     yield from samples("linalg.matrix_norm", "input ord dim keepdim", input=SQUARE)
-    yield from samples("linalg.solve linalg.lstsq", "input other", input=SQUARE, other=W)
-    yield from samples("linalg.solve_triangular", "input other", input=SQUARE, other=W, upper=True)
+    yield from samples("linalg.solve", "A B", A=SQUARE, B=W)
+    yield from samples("linalg.lstsq", "input b", input=SQUARE, b=W)
+    yield from samples("linalg.solve_triangular", "input B", input=SQUARE, B=W, upper=True)
     yield from samples("cholesky_solve", "input input2 upper", "same", input=W, input2=SQUARE)
     yield from samples("triangular_solve", "input A upper", "same", input=W, A=SQUARE)
 

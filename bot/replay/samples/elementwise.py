@@ -105,7 +105,7 @@ def _binary() -> Iterator[Sample]:
     yield from samples("normal", "mean std", "broadcast", mean=X, std=X)
     yield from samples("isin", "elements test_elements", "same", elements=X, test_elements=ROW)
     yield from samples("bucketize", "input boundaries", "same", input=X, boundaries=unit(1))
-    yield from samples("searchsorted", "sorted_sequence values", sorted_sequence=unit(1), values=X)
+    yield from samples("searchsorted", "sorted_sequence input", sorted_sequence=unit(1), input=X)
 
 
 def _fills() -> Iterator[Sample]:
