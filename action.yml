@@ -44,5 +44,4 @@ runs:
       working-directory: ${{ runner.temp }}
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
-        REPLAY: ${{ inputs.replay }}
       run: inplace-doctor-venv/bin/inplace-doctor receive

@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from enum import StrEnum
+from functools import lru_cache
 
 from markdown_it import MarkdownIt
-
-from bot.app.events import may_hold_command
 
 _COMMAND = re.compile(r" {0,3}/diagnose(?:[ \t]+(fix|off))?(?=$|\s|[:,!]|\.(?!\w))", re.IGNORECASE | re.ASCII)
 _QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code)(?=[\s>])", re.IGNORECASE)
@@ -21,21 +20,22 @@ class Command(StrEnum):
     OFF = "off"
 
 
+@lru_cache(maxsize=128)  # a job reads its thread three times
 def read_command(body: str) -> Command | None:
     """The comment's first command."""
-    if may_hold_command(body):
-        for line in _spoken_lines(body):
+    lines = re.split(r"\r\n|\r|\n", body)
+    if any(map(_COMMAND.match, lines)):
+        for line in _spoken_lines(lines):
             if match := _COMMAND.match(line):
                 return Command((match[1] or "diagnose").lower())
     return None
 
 
-def _spoken_lines(body: str) -> Iterator[str]:
+def _spoken_lines(lines: list[str]) -> Iterator[str]:
     """The lines that GitHub shows as the author's own prose."""
-    lines = re.split(r"\r\n|\r|\n", body)
     quoted = open_tags = 0
-    # Only blocks are parsed: CommonMark's inline rules are slow on hostile text.
-    for token in MarkdownIt("commonmark").disable("inline").parse(body):
+    # Only blocks are parsed: CommonMark's inline rules are slow on hostile text, and so is deep nesting.
+    for token in MarkdownIt("commonmark", {"maxNesting": 12}).disable("inline").parse("\n".join(lines)):
         if token.type.startswith("blockquote_"):
             quoted += token.nesting
         elif token.type in ("inline", "html_block") and token.map:

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bot.app.commands import Command, read_command
-from bot.app.events import holds_trace
+from bot.app.events import holds_trace, may_hold_command
 from bot.app.marker import Marked, read_marked
 from bot.github.model import Comment, Issue
 from bot.report import mentions_error
+
+MAX_COMMAND_CHARACTERS = 4 * 65_536  # four comments of the greatest length
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,14 @@ class Thread:
 
     @cached_property
     def commands(self) -> list[tuple[Comment, Command]]:
-        return [(reply, command) for reply in self.replies if (command := read_command(reply.body))]
+        """The newest ones, oldest first. Markdown is parsed outside the sandbox, so only so much of it."""
+        found, room = [], MAX_COMMAND_CHARACTERS
+        for reply in reversed(self.replies):
+            if room > 0 and may_hold_command(reply.body):
+                room -= len(reply.body)
+                if command := read_command(reply.body):
+                    found.append((reply, command))
+        return found[::-1]
 
     @cached_property
     def opens_with_error(self) -> bool:

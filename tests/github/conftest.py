@@ -5,7 +5,8 @@ from tests.standin import StandIn
 
 
 @pytest.fixture
-def github():
+def github(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with StandIn() as standin:
         yield standin
     assert standin.violations() == []

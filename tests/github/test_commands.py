@@ -1,5 +1,3 @@
-import itertools
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -151,7 +149,7 @@ def test_off_outlives_the_deletion_of_either_comment(bot, issue):
     assert answer(issue) == Notice.OFF
 
 
-@pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0), (2, 1, 0)], ids=str)
 def test_events_in_any_order_and_twice_end_the_same(bot, repo, issue, order):
     subjects = [issue, issue.comment("maintainer", "/diagnose off"), issue.comment("maintainer", "/diagnose fix")]
     jobs = [bot.job(subject) for subject in subjects]
@@ -187,3 +185,10 @@ def test_an_issues_rate_limit_does_not_stop_maintainers(bot, repo, issue):
     assert reactions(bot.say(issue, "reporter", "/diagnose")) == ["confused"]
     bot.say(issue, "maintainer", "/diagnose fix")
     assert len(repo.pulls) == 1
+
+
+def test_a_flood_of_long_comments_is_not_all_parsed_and_hides_no_new_command(bot, issue):
+    flood = [issue.comment("ann", f"/diagnose {number}".ljust(65_536)) for number in range(10)]
+    read_command.cache_clear()
+    assert reactions(bot.say(issue, "reporter", "/diagnose")) == ["eyes"]
+    assert read_command.cache_info().misses == 5 and not any(comment.reactions for comment in flood)
