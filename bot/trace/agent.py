@@ -24,6 +24,7 @@ if __name__ == "__main__" and not (sys.flags.isolated or getattr(sys.flags, "saf
 import ast
 import contextlib
 import functools
+import gc
 import importlib
 import itertools
 import json
@@ -36,7 +37,7 @@ import tempfile
 import threading
 import traceback
 from collections import deque
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 __all__ = ["trace"]
@@ -254,18 +255,36 @@ def _tensors_among(values: Iterable[Any]) -> List[Any]:
     return found
 
 
+@functools.lru_cache(maxsize=None)
+def _function_of(code: Any) -> Any:
+    functions = [f for f in gc.get_referrers(code) if type(f) is FunctionType and f.__code__ is code]
+    return functions[0] if len(functions) == 1 else None
+
+
+def _unwrapped(func: Any, caller: FrameType) -> Any:
+    """Torch hands a mode its function by name. If the program has wrapped that name, the wrapper has run already."""
+    dispatcher = caller.f_back if caller.f_code is torch.overrides.handle_torch_function.__code__ else None
+    if dispatcher is not None:
+        code = dispatcher.f_code
+        return (code.co_filename.startswith(_torch_folder()) and _function_of(code)) or func
+    names = [name for name, method in vars(torch.Tensor).items() if method is func]
+    return getattr(torch.Tensor.__base__, names[0], func) if len(names) == 1 else func
+
+
 class _CallWatcher(_Watcher):
     def __init__(self) -> None:
         super().__init__()
         self._unobserved = torch._C.DisableTorchFunction  # tensor subclasses and other modes must not see our reads
         self._next_node = torch._C._autograd._get_sequence_nr
         self._is_compiling = is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
-        observe = self._observe
+        observe, torch_folder = self._observe, _torch_folder()
 
         def __torch_function__(mode: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if is_compiling():
                 return func(*args, **(kwargs or {}))
             name = getattr(func, "__name__", "a call")
+            if type(func) is FunctionType and not func.__code__.co_filename.startswith(torch_folder):
+                func = _unwrapped(func, sys._getframe(1))
             if name == "__get__" or name == "backward" or not self.active:
                 return func(*args, **(kwargs or {}))
             return observe(func, name, args, kwargs or {})
@@ -305,7 +324,7 @@ class _CallWatcher(_Watcher):
         """Under any mode these layers avoid their inference kernels, whose results differ. So step aside."""
 
         def __call__(module: Any, *args: Any, **kwargs: Any) -> Any:
-            call = super(layer, module).__call__
+            call = super(layer, module).__call__  # type: ignore[misc]
             if module.training or self._is_compiling():
                 return call(*args, **kwargs)
             inputs = itertools.chain(_tensors_among((*args, *kwargs.values())), module.parameters())
@@ -429,7 +448,7 @@ def _reachable(values: Iterable[Any], names: Sequence[str], width: int) -> List[
     return found
 
 
-_OPAQUE = {int, float, bool, str, bytes, type(None), type, type(os), type(_stack)}
+_OPAQUE = {int, float, bool, str, bytes, type(None), type, type(os), FunctionType}
 
 
 @functools.lru_cache(maxsize=None)
@@ -516,7 +535,7 @@ class _TorchCallTracer:
 
     def __init__(self, watcher: "_LineWatcher", frame: FrameType, arguments: List[Any]) -> None:
         self._watcher, self._since = watcher, _tick()
-        owner = frame.f_locals.get("module", frame.f_locals.get("self"))
+        owner: Any = frame.f_locals.get("module", frame.f_locals.get("self"))
         self._op = frame.f_code.co_name
         if issubclass(type(owner), torch.nn.Module):
             self._op = type(owner).__name__
@@ -662,7 +681,9 @@ def _site(call: _Call, op: str) -> Site:
 def _graph(roots: Sequence[Any], watcher: _Watcher) -> List[Tuple[Any, Optional[_Call]]]:
     """Every node behind `roots` with the call that made it, the latest first, which is the order of backward."""
     calls: Dict[Any, Optional[_Call]] = {}
-    pending = [root.grad_fn if isinstance(root, torch.Tensor) else getattr(root, "node", None) for root in roots]
+    pending: List[Any] = [
+        root.grad_fn if isinstance(root, torch.Tensor) else getattr(root, "node", None) for root in roots
+    ]
     while pending:
         node = pending.pop()
         if node is not None and node not in calls:
@@ -885,6 +906,7 @@ class Tracer:
         self._on_fault = on_fault
         self._patches = _Patches()
         self._leave_thread: Optional[Callable[[], None]] = None
+        self._listeners: List[Callable[[Fault], None]] = []
 
     def __enter__(self) -> "Tracer":
         global torch
@@ -895,10 +917,15 @@ class Tracer:
         if self.mechanism == "calls" and not has_modes:
             raise ValueError('the mechanism "calls" needs torch 2.1 or later, not ' + torch.__version__)
         # Inside another tracer, perhaps another copy of this file, share its findings and do not watch twice.
-        self._listeners = getattr(torch.autograd.Variable._execution_engine, "inplace_doctor_listeners", [])
-        self._listeners.append(self._accept)
-        if len(self._listeners) > 1:
+        outer = getattr(torch.autograd.Variable._execution_engine, "inplace_doctor_tracer", None)
+        if outer is not None and outer._was_interrupted():
+            outer.__exit__()
+        elif outer is not None:
+            self._listeners = outer._listeners
+            self._listeners.append(self._accept)
             return self
+        self._listeners = [self._accept]
+        self._thread = threading.get_ident()
         self._watcher = _CallWatcher() if self.mechanism == "calls" else _LineWatcher()
         try:
             self._watcher.patch(self._patches)
@@ -912,13 +939,18 @@ class Tracer:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._listeners.remove(self._accept)
+        if self._accept in self._listeners:
+            self._listeners.remove(self._accept)
         if self._leave_thread is not None:
             self._watcher.active = False
             self._leave_thread()
             self._leave_thread = None
             self._patches.undo()
             self._watcher.log.histories.clear()
+
+    def _was_interrupted(self) -> bool:
+        """An interrupt that lands in a trace function ends line tracing, and can skip __exit__ too."""
+        return self.mechanism == "lines" and self._thread == threading.get_ident() and sys.gettrace() is None
 
     def _patch_backward(self) -> None:
         # backward() and grad() both end in this object, however they were imported.
@@ -939,7 +971,7 @@ class Tracer:
             finally:
                 leave()
 
-        members = {"run_backward": run_backward, "inplace_doctor_listeners": self._listeners}
+        members = {"run_backward": run_backward, "inplace_doctor_tracer": self}
         watched = type("Engine", (torch._C._ImperativeEngine,), members)
         self._patches.set(torch.autograd.Variable, "_execution_engine", watched())
 
