@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import quote
 
@@ -14,7 +14,7 @@ from bot.app.edits import edit_blob
 from bot.app.examination import Examined
 from bot.app.marker import read_marked
 from bot.diagnosis.model import FileChange, Finding, Fix, Verdict
-from bot.github import Forbidden, Rejected
+from bot.github import Forbidden, NotFound, Rejected
 from bot.github.gitdata import blob_sha
 from bot.github.model import Commit, PullRequest, TreeEntry
 from bot.github.repository import ACTIONS_LOGIN, Repository
@@ -63,7 +63,7 @@ def propose(repository: Repository, issue: int, examined: Examined, config: Conf
         return Proposal(_none_opened(str(refusal)) if wanted else None, opener.cause)
     # Also when an earlier attempt at this job opened it and then failed.
     if wanted and config.labels and pull.state == "open" and not pull.labels and opener.reference in pull.body:
-        with suppress(Forbidden, Rejected):
+        with suppress(Forbidden, NotFound, Rejected):
             repository.pulls.add_labels(pull.number, config.labels)
     return Proposal(_about(pull), opener.cause, pull.number)
 
@@ -96,7 +96,7 @@ class _Opener:
             return None
         try:
             return self._repository.pulls.find(self._branch)
-        except Forbidden:
+        except (Forbidden, NotFound):
             raise _Refused(_missing(self._repository)) from None
 
     def open(self) -> PullRequest:
@@ -106,7 +106,7 @@ class _Opener:
             self._push(f"{title}\n\n{self._fix.summary}\n\nInplace-Doctor-Cause: {self.cause}")
             body = f"{body.rstrip()}\n\n{self.reference}{self._other_issues()}\n"
             return repository.pulls.create(self._branch, repository.default_branch, title, body, draft=self.is_draft)
-        except Forbidden as error:
+        except (Forbidden, NotFound) as error:  # GitHub also hides what a token may not do behind a 404
             if "not permitted to create" not in str(error):
                 raise _Refused(_missing(repository)) from None
             compare = f"{repository.html_url}/compare/{quote(repository.default_branch)}...{self._branch}?expand=1"
@@ -120,18 +120,17 @@ class _Opener:
     def _push(self, message: str) -> None:
         """Creates the branch, or takes it up if it holds our commit and nobody else's. It is never moved."""
         git = self._repository.git
-        tip = git.branch(self._branch)
-        if tip is None:
-            parent = git.commit(self._commit)
-            edits = [self._edit(parent, change) for change in self._fix.changes]
-            entries = [TreeEntry(entry.path, entry.mode, git.create_blob(content)) for entry, content in edits]
-            created = git.create_commit(parent, entries, message)
-            tip = git.create_branch(self._branch, created)
-            if tip == created:
-                return
+        parent = git.commit(self._commit)
+        edits = [self._edit(parent, change) for change in self._fix.changes]
+        tree = git.create_tree(parent, [replace(entry, sha=git.create_blob(content)) for entry, content in edits])
+        created = git.create_commit(parent, tree, message)
+        tip = git.create_branch(self._branch, created)
+        if tip == created:
+            return
         found, login = git.commit(tip), self._repository.login
-        # Amending keeps a commit's author and message, but not its committer.
-        if found.message.strip() != message or found.author != login or found.committer not in (login, "GitHub"):
+        # An earlier attempt may have built on an older commit. Amending keeps the author, but not the committer.
+        is_ours = found.tree == tree or (found.author == login and found.committer in (login, "GitHub"))
+        if found.message.strip() != message or not is_ours:
             raise _Refused(f"the branch `{self._branch}` already holds other work. Delete or rename it and ask again")
 
     def _edit(self, parent: Commit, change: FileChange) -> tuple[TreeEntry, bytes]:
@@ -150,11 +149,12 @@ class _Opener:
 
     def _other_issues(self) -> str:
         """Naming them puts the pull request on their timelines. Later issues link to it in their own answer."""
-        numbers = {
-            comment.issue_number
-            for comment in self._repository.recent_comments()
-            if (marked := read_marked(comment, self._repository.login)) and marked.state.cause == self.cause
-        }
+        numbers = set()
+        with suppress(NotFound):
+            for comment in self._repository.recent_comments():
+                marked = read_marked(comment, self._repository.login)
+                if marked and marked.state.cause == self.cause:
+                    numbers.add(comment.issue_number)
         others = ", ".join(f"#{number}" for number in sorted(numbers - {self._issue})[:_MAX_LINKED_ISSUES])
         return f" The same cause is behind {others}." if others else ""
 

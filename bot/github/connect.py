@@ -43,8 +43,9 @@ def connect(
     login = _app_login(credentials, hour=int(time.time() // 3600))
     with closing(Api(credentials.api_url, Auth.Token(grant["token"]), write_pause)) as api:
         try:
-            listed = grant.get("repositories")
-            details = listed[0] if listed else api.get(f"/repos/{full_name}")
+            details = (grant.get("repositories") or [{"full_name": full_name}])[0]
+            if "default_branch" not in details:  # the list is optional, and emulators abridge it
+                details = api.get(f"/repos/{details['full_name']}")
             yield Repository(api, details, login=login, permissions=grant.get("permissions"))
         except Unauthorized:
             # The next attempt gets a new token, or learns that the App was uninstalled.

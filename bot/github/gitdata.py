@@ -48,11 +48,13 @@ class GitData:
         encoded = {"content": base64.b64encode(content).decode(), "encoding": "base64"}
         return str(self._api.send("POST", f"{self._path}/blobs", encoded)["sha"])
 
-    def create_commit(self, parent: Commit, entries: Sequence[TreeEntry], message: str) -> str:
+    def create_tree(self, parent: Commit, entries: Sequence[TreeEntry]) -> str:
         listed = [{"path": entry.path, "mode": entry.mode, "type": "blob", "sha": entry.sha} for entry in entries]
         # Without base_tree, the commit would delete every other file.
-        tree = self._api.send("POST", f"{self._path}/trees", {"base_tree": parent.tree, "tree": listed})
-        commit = {"message": message, "tree": tree["sha"], "parents": [parent.sha]}
+        return str(self._api.send("POST", f"{self._path}/trees", {"base_tree": parent.tree, "tree": listed})["sha"])
+
+    def create_commit(self, parent: Commit, tree: str, message: str) -> str:
+        commit = {"message": message, "tree": tree, "parents": [parent.sha]}
         return str(self._api.send("POST", f"{self._path}/commits", commit)["sha"])
 
     def create_branch(self, name: str, sha: str) -> str:

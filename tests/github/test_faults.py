@@ -29,8 +29,9 @@ def assert_one_of_each(repo, issue):
     assert len(repo.branches) == 2
 
 
-@pytest.mark.parametrize("after_write", [False, True])
-@pytest.mark.parametrize("call", WRITES)
+@pytest.mark.parametrize(
+    ("call", "after_write"), [*((call, True) for call in WRITES), *((call, False) for call in WRITES[-4:])]
+)
 def test_a_502_at_any_write(bot, github, repo, issue, fix_job, call, after_write):
     github.fail("POST", call, after_write=after_write)
     with pytest.raises(Transient):

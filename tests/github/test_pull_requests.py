@@ -186,3 +186,8 @@ def test_any_edit_survives_an_export_to_crlf(before, after):
     exported = FileChange("a.py", before.replace(b"\n", b"\r\n"), after.replace(b"\n", b"\r\n"))
     assert edit_blob(exported, before) == after
     assert edit_blob(exported, exported.before) == exported.after
+
+
+def test_a_404_on_the_way_to_the_pull_request_does_not_cost_the_answer(bot, github, issue):
+    github.fail("POST", "/blobs$", 404)
+    assert ask(bot, issue).status == "posted" and "No pull request was opened" in answer(issue)
