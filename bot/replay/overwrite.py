@@ -52,7 +52,7 @@ def _run(
     for base in bases:
         with torch.set_grad_enabled(chain.tracked):
             written, operands = _write(chain, ops, base, strategy)
-        values.append(written.detach().to(base.dtype))
+        values.append(written.detach())
         if chain.tracked and not saver_only and all(ops[write].differentiable for write in chain.writes):
             loss = loss + score(written)
             leaves += operands
@@ -91,5 +91,6 @@ def _write(chain: Chain, ops: Mapping[str, Op], base: Tensor, strategy: Strategy
         elif position and strategy in (Strategy.CLONE_BEFORE_WRITE, Strategy.CLONE_SAVED):
             target = target.clone()  # the write before may have saved its own result, and a fix covers that too
         target, operands = apply(name, ops[write], target)
+        target = target.to(base.dtype)  # gt() returns booleans where gt_() keeps the dtype
         leaves += operands
     return target, leaves

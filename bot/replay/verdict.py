@@ -73,8 +73,11 @@ def _resolve(chain: Chain) -> tuple[Op, dict[str, Op]]:
         holds = saver.result == "inplace" or not chain.views_to_saved
     else:
         holds = chain.saved in saver.operands
+    # Such a tensor got its grad back after detach(), by a step that a chain does not record.
+    reattached = "detach" in chain.views_to_saved and chain.saved in {"result", *chain.needs_grad}
     if not (
         holds
+        and not reattached
         and chain.writes
         and chain.needs_grad & saver.differentiable
         and all(ops[view].result.startswith("view") for view in views)

@@ -44,6 +44,7 @@ REPAIRED = [
     (chain(Kind.INPLACE_FLAG, "sigmoid", "result", "dropout_"), Strategy.DROP_FLAG),
     (chain(Kind.INPUT_WRITE, "norm", "input", "div_"), Strategy.OUT_OF_PLACE),
     (chain(Kind.SHAPE_WRITE, "softmax", "result", "unsqueeze_"), Strategy.OUT_OF_PLACE),
+    (chain(Kind.INPUT_WRITE, "sin", "input", "gt_", "add_"), Strategy.OUT_OF_PLACE),
     (SLICE, Strategy.CLONE_SAVED),
     (SLICE, Strategy.CLONE_BEFORE_WRITE),
     (MASK, Strategy.CLONE_BEFORE_WRITE),
@@ -168,6 +169,7 @@ def test_the_reference_agrees_with_torchs_own():
         (replace(RESIDUAL, writes=("add",)), INSTALLED, "cpu", "does not support"),
         (replace(RESIDUAL, needs_grad=frozenset()), INSTALLED, "cpu", "does not support"),
         (replace(RESIDUAL, views_to_written=("clone",)), INSTALLED, "cpu", "does not support"),
+        (replace(HARMLESS, saved="input", views_to_saved=("detach",)), INSTALLED, "cpu", "does not support"),
         (replace(MASK, writes=("log_",)), INSTALLED, "cpu", "No miniature"),
         # It passes here, but it fails on releases or devices that the report does not rule out.
         (replace(RESIDUAL, saved="input"), None, "cpu", "may differ"),

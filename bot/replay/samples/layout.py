@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from bot.replay.samples.model import Operand, Sample, complex_, index, mask, samples, several, unit
+from bot.replay.samples.model import Operand, Sample, complex_, index, mask, samples, several, spread, unit
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -67,7 +67,7 @@ def _views() -> Iterator[Sample]:
     yield from samples(
         "broadcast_tensors",
         "tensors",
-        function=lambda tensors: torch.broadcast_tensors(*tensors),
+        function=spread("broadcast_tensors"),
         sequence=True,
         tensors=several((3,), (2, 3)),
     )
@@ -76,7 +76,7 @@ def _views() -> Iterator[Sample]:
 def _copies() -> Iterator[Sample]:
     yield from samples("cat concat concatenate stack", "tensors dim", tensors=PAIR, dim=0)
     yield from samples("hstack vstack dstack column_stack row_stack", "tensors", tensors=PAIR)
-    yield from samples("block_diag", "tensors", function=lambda tensors: torch.block_diag(*tensors), tensors=PAIR)
+    yield from samples("block_diag", "tensors", function=spread("block_diag"), tensors=PAIR)
     yield from samples(
         "pad_sequence", "sequences batch_first padding_value", function=torch.nn.utils.rnn.pad_sequence, sequences=PAIR
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -111,7 +110,7 @@ def public_function(key: str) -> Callable[..., Any]:
     """Raises AttributeError where this torch lacks the op."""
     head, _, tail = key.partition(".")
     if head in ("linalg", "fft", "sparse", "special"):
-        return reduce(getattr, (head, tail), torch)  # type: ignore[arg-type]
+        return getattr(getattr(torch, head), tail)  # type: ignore[no-any-return]
     homes = (torch.Tensor, torch.nn.init) if head.endswith("_") else (functional, torch, torch.Tensor)
     for home in homes:
         function = getattr(home, head, None)
@@ -140,3 +139,8 @@ def samples(
             # A write cannot broadcast its target.
             rule = "same" if shape == "broadcast" and key.partition(".")[0].endswith("_") else shape
             yield Sample(key, tuple(params.split()), arguments, rule, function, higher_rank, copying, sequence)
+
+
+def spread(name: str) -> Callable[..., Any]:
+    """For a function that takes its list of tensors as separate arguments."""
+    return lambda tensors: public_function(name)(*tensors)
