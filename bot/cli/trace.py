@@ -23,7 +23,7 @@ def trace(
         list[str], typer.Argument(metavar="-- COMMAND...", help="Your own command, such as: python train.py ARGS")
     ],
     mechanism: Annotated[
-        Mechanism, typer.Option(help="Watch torch's calls (torch 2.1 and later) or your program's lines.")
+        Mechanism, typer.Option(help="Watch torch's calls (recent torch only) or your program's lines.")
     ] = Mechanism.AUTO,
 ) -> None:
     """Run a command and catch the overwriting line as it executes."""

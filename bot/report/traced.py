@@ -1,15 +1,15 @@
 """Reads back the block that `inplace-doctor trace` prints for pasting into an issue.
 
-    inplace-doctor trace v1
-    torch 2.13.0
-    RuntimeError: one of the variables needed for gradient computation has been modified by ...
-    saved by relu
-      train.py:31 in <module>
-      models/net.py:12 in forward
-    written by add_
-      train.py:31 in <module>
-      models/net.py:13 in forward
-    end of trace
+inplace-doctor trace v1
+torch 2.13.0
+RuntimeError: one of the variables needed for gradient computation has been modified by ...
+saved by relu
+  train.py:31 in <module>
+  models/net.py:12 in forward
+written by add_
+  train.py:31 in <module>
+  models/net.py:13 in forward
+end of trace
 """
 
 from __future__ import annotations

@@ -57,6 +57,7 @@ _BLOCK_WRITES = 10
 _ERROR = "modified by an inplace operation"
 _DETAILS = re.compile(r"\[\S+ \[([\d, ]*)\]\](?:, which is output \d+ of (\S+),)? is at version (\d+); \D+(\d+)")
 _LIBRARY = re.compile(r".*/(?:site|dist)-packages/")
+_CELL = re.compile(r"^<ipython-|ipykernel_\d+")
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _THIS_FILE = sys._getframe().f_code.co_filename
 
@@ -240,7 +241,7 @@ class _Watcher:
         raise NotImplementedError
 
 
-# ---- Mechanism "calls": a TorchFunctionMode, from torch 2.1 ----
+# ---- Mechanism "calls": a TorchFunctionMode, for recent torch ----
 
 
 def _tensors_among(values: Iterable[Any]) -> List[Any]:
@@ -271,6 +272,26 @@ def _unwrapped(func: Any, caller: FrameType) -> Any:
     return getattr(torch.Tensor.__base__, names[0], func) if len(names) == 1 else func
 
 
+def _modes_see_every_write() -> bool:
+    """Old versions have no modes, and some later ones hide `a[i] = b` from them."""
+    if not hasattr(getattr(torch._C, "_autograd", None), "_get_sequence_nr"):
+        return False
+    seen = []
+
+    def handle(mode: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        seen.append(func.__name__)
+        return func(*args, **(kwargs or {}))
+
+    target, value = torch.zeros(1, device="cpu"), torch.ones(1, device="cpu")
+    with _mode_class(handle)():
+        target[:] = value
+    return "__setitem__" in seen
+
+
+def _mode_class(handler: Callable[..., Any]) -> Any:
+    return type("Tracer", (torch.overrides.TorchFunctionMode,), {"__torch_function__": handler})
+
+
 class _CallWatcher(_Watcher):
     def __init__(self) -> None:
         super().__init__()
@@ -289,7 +310,7 @@ class _CallWatcher(_Watcher):
                 return func(*args, **(kwargs or {}))
             return observe(func, name, args, kwargs or {})
 
-        self._mode = type("Tracer", (torch.overrides.TorchFunctionMode,), {"__torch_function__": __torch_function__})
+        self._mode = _mode_class(__torch_function__)
 
     def _observe(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
         with self._unobserved():
@@ -369,6 +390,7 @@ class _CallWatcher(_Watcher):
 class _Statement(NamedTuple):
     names: Tuple[str, ...]  # its variables and attributes
     write: Optional[str]  # the in-place operation that its text shows
+    first_line: int = 0
 
 
 _OPERATORS = {"Add": "+=", "Sub": "-=", "Mult": "*=", "Div": "/=", "Pow": "**="}
@@ -398,7 +420,7 @@ def _describe(statement: Any) -> Tuple[_Statement, Set[int]]:
             write = write or "item assignment"
         elif isinstance(node, ast.keyword) and node.arg == "out":
             write = write or "out="
-    return _Statement(tuple(names), write), lines
+    return _Statement(tuple(names), write, statement.lineno), lines
 
 
 def _statements(source: str) -> Dict[int, _Statement]:
@@ -412,7 +434,8 @@ def _statements(source: str) -> Dict[int, _Statement]:
             statement, lines = _describe(node)
             for line in lines:
                 other = by_line.get(line, _Statement((), None))
-                by_line[line] = _Statement(tuple({*statement.names, *other.names}), other.write or statement.write)
+                names = tuple({*statement.names, *other.names})
+                by_line[line] = statement._replace(names=names, write=other.write or statement.write)
     return by_line
 
 
@@ -489,7 +512,7 @@ class _FrameTracer:
         return self
 
     def _mentioned(self, frame: FrameType) -> List[Any]:
-        names, write = self._statement
+        names, write, _ = self._statement
         local, shared = frame.f_locals, frame.f_globals
         roots = [local[name] if name in local else shared.get(name) for name in names]
         return _reachable(roots, names, _ALL if write else _FEW)
@@ -513,6 +536,8 @@ class _FrameTracer:
             written += [(tensor, 0) for tensor in new if tensor._version]
         nodes = _untagged_nodes(tensors + [tensor for tensor, _ in written])
         if written or nodes:
+            if sys.version_info < (3, 8):  # these count a long statement's work to its last line
+                line = self._statement.first_line or line
             call = _Call(_tick(), self._statement.write or "a call", _stack(frame, line), 0)
             self._watcher.log.note(call, nodes, written, self._since)
 
@@ -664,6 +689,8 @@ def _is_machinery(path: str) -> bool:
 
 
 def _users_frames(stack: Stack) -> Stack:
+    cells = [index for index, frame in enumerate(stack) if _CELL.search(frame[0])]
+    stack = stack[: cells[-1] + 1] if cells else stack  # the rest is the notebook's kernel
     return tuple(
         (path if path.startswith("<") else os.path.normpath(os.path.join(_START_FOLDER, path)), line, function)
         for path, line, function in reversed(stack)
@@ -837,7 +864,7 @@ def _printable(text: str) -> str:
 
 def public_path(path: str, root: str) -> str:
     """`path` as it may appear in an issue: relative to the project, and never with a home directory's name."""
-    if path.startswith("<ipython-") or re.search(r"ipykernel_\d+", path):
+    if _CELL.search(path):
         return "<cell>"
     path, root, home = (p.replace("\\", "/").rstrip("/") for p in (path, root, os.path.expanduser("~")))
     library = _LIBRARY.match(path)
@@ -857,15 +884,22 @@ def _sites(fault: Fault) -> List[Tuple[str, Site]]:
     return saved + [("written by ", write) for write in fault.writes]
 
 
+def _shortened(stack: Stack) -> Stack:
+    """The innermost frames, and the project's last one even if libraries go much deeper."""
+    own = [frame for frame in stack if not _LIBRARY.match(frame[0].replace("\\", "/"))]
+    kept = stack[-_BLOCK_FRAMES:]
+    return kept if not own or own[-1] in kept else (own[-1], *kept[1:])
+
+
 def format_block(fault: Fault, root: str) -> str:
     """The text to paste into an issue."""
     lines = [HEADER, "torch " + fault.torch, "Traceback (most recent call last):"]
-    for path, line, function in fault.backward[-_BLOCK_FRAMES:]:
+    for path, line, function in _shortened(fault.backward):
         lines.append('  File "{}", line {}, in {}'.format(public_path(path, root), line, _printable(function)))
     lines.append("RuntimeError: " + _printable(fault.message))
     for verb, site in _sites(fault._replace(writes=fault.writes[:_BLOCK_WRITES])):
         lines.append(verb + _printable(site.op))
-        for path, line, function in site.stack[-_BLOCK_FRAMES:]:
+        for path, line, function in _shortened(site.stack):
             lines.append("  {}:{} in {}".format(public_path(path, root), line, _printable(function)))
     if len(fault.writes) > _BLOCK_WRITES:
         lines.append("note: {} more lines wrote to it.".format(len(fault.writes) - _BLOCK_WRITES))
@@ -911,11 +945,10 @@ class Tracer:
     def __enter__(self) -> "Tracer":
         global torch
         torch = importlib.import_module("torch")
-        has_modes = hasattr(getattr(torch._C, "_autograd", None), "_get_sequence_nr") and hasattr(torch, "compiler")
         if self.mechanism == "auto":
-            self.mechanism = "calls" if has_modes else "lines"
-        if self.mechanism == "calls" and not has_modes:
-            raise ValueError('the mechanism "calls" needs torch 2.1 or later, not ' + torch.__version__)
+            self.mechanism = "calls" if _modes_see_every_write() else "lines"
+        elif self.mechanism == "calls" and not _modes_see_every_write():
+            raise ValueError('torch {} is too old for the mechanism "calls"'.format(torch.__version__))
         # Inside another tracer, perhaps another copy of this file, share its findings and do not watch twice.
         outer = getattr(torch.autograd.Variable._execution_engine, "inplace_doctor_tracer", None)
         if outer is not None and outer._was_interrupted():

@@ -43,7 +43,7 @@ def only_the_writes_after_the_save():
     x += 1
     y = x.sin()  # saves
     x.mul_(2)  # overwrites
-    x[0] = 0  # overwrites
+    x[0] = torch.ones(3)  # overwrites
     y.sum().backward()
 
 

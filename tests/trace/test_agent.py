@@ -314,6 +314,14 @@ def test_in_a_notebook_it_prints_at_once_even_inside_another_tracer(tracer, caps
     assert "    y += 1  # overwrites\n" in printed and printed.count(agent.HEADER) == 1
 
 
+def test_a_notebooks_stacks_start_at_the_cell(tracer):
+    cell = compile("y = leaf(3).exp()\ny += 1\ny.sum().backward()", "/tmp/ipykernel_7/123.py", "exec")
+    with tracer, pytest.raises(RuntimeError):
+        exec(cell, {"leaf": leaf})
+    assert agent.format_block(tracer.faults[0], "/").endswith("\n  <cell>:2 in <module>\nend of trace\n```")
+    assert len(tracer.faults[0].writes[0].stack) == 1
+
+
 def test_an_unknown_mechanism_is_refused():
     with pytest.raises(ValueError, match="auto, calls, lines"):
         agent.trace("hooks")

@@ -67,6 +67,12 @@ def test_a_block_with_a_write_wins_over_one_without():
     assert read_traced(save_only + "\n" + BLOCK) == SITES
 
 
+def test_a_write_deep_in_a_library_keeps_the_projects_line():
+    stack = (MAIN, *[("/env/site-packages/timm/x.py", line, "forward") for line in range(1, 30)])
+    (write,) = read_traced(agent.format_block(FAULT._replace(writes=(agent.Site("add_", stack),)), ROOT)).writes
+    assert (len(write), write[0].path, write[-1].line) == (8, "train.py", 29)
+
+
 def test_what_is_read_is_bounded():
     sites = read_traced(traced.HEADER + "\n" + ("written by add_\n" + "a.py:1 in f\n" * 100) * 10_000)
     assert (len(sites.writes), len(sites.writes[0])) == (20, 40)
