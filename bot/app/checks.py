@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from bot.app.config import CONFIG_PATH, MAX_CONFIG_BYTES, ConfigError, parse_config
-from bot.app.manifest import COMMENT_PERMISSIONS, PULL_REQUEST_PERMISSIONS, base_manifest, lacking
+from bot.app.manifest import COMMENT_PERMISSIONS, base_manifest, lacking
 from bot.app.settings import Settings, SettingsError, load_settings, read_environment
 from bot.github import GitHubError, NotFound, Unauthorized
 
@@ -88,14 +88,15 @@ def _check_github(settings: Settings) -> Iterator[Result]:
         return
     yield Result("ok", "key", f"GitHub accepts it for the App {app.name}")
 
+    manifest = base_manifest()
     where = "under 'Permissions & events' in the App's settings"
     if missing := lacking(app.permissions, COMMENT_PERMISSIONS):
         yield Result("problem", "permissions", f"the App cannot answer. Add {', '.join(missing)} {where}.")
-    elif missing := lacking(app.permissions, PULL_REQUEST_PERMISSIONS):
+    elif missing := lacking(app.permissions, manifest["default_permissions"]):
         yield Result("ok", "permissions", f"comments only; for pull requests, add {', '.join(missing)} {where}")
     else:
         yield Result("ok", "permissions", "comments and pull requests")
-    if unsubscribed := sorted(set(base_manifest()["default_events"]) - app.events):
+    if unsubscribed := sorted(set(manifest["default_events"]) - app.events):
         yield Result("problem", "events", f"subscribe to {' and '.join(unsubscribed)} {where}.")
 
     try:

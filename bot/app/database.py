@@ -49,8 +49,11 @@ def reporting_outage() -> Iterator[None]:
         raise DatabaseUnavailable(redact(cause)) from None
 
 
-def connect(url: str, *, patience_seconds: int = 30, connections: int = 8) -> sa.Engine:
-    """An engine on which no wait is longer than `patience_seconds`. It connects on first use."""
+def connect(url: str, *, patience_seconds: int = 30, connections: int = 8, flush: bool = True) -> sa.Engine:
+    """An engine on which no wait is longer than `patience_seconds`. It connects on first use.
+
+    With `flush`, a commit to SQLite survives a power cut, and holds the one write lock until the disk has it.
+    """
     try:
         address = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
@@ -58,7 +61,7 @@ def connect(url: str, *, patience_seconds: int = 30, connections: int = 8) -> sa
     pool = {"pool_size": connections, "max_overflow": 0, "pool_timeout": patience_seconds}
     if address.get_backend_name() == "sqlite":
         engine = sa.create_engine(address, connect_args={"timeout": patience_seconds}, **pool)
-        sa.event.listen(engine, "connect", _prepare_sqlite)
+        sa.event.listen(engine, "connect", lambda connection, _record: _prepare_sqlite(connection, flush))
         return engine
     milliseconds = patience_seconds * 1000
     limits = {
@@ -81,10 +84,10 @@ def connect(url: str, *, patience_seconds: int = 30, connections: int = 8) -> sa
     return engine
 
 
-def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+def _prepare_sqlite(connection: sqlite3.Connection, flush: bool) -> None:
     connection.isolation_level = "IMMEDIATE"  # what DBOS sets on the engines that it makes itself
     connection.execute("PRAGMA foreign_keys=ON")
-    connection.execute("PRAGMA synchronous=FULL")  # an acknowledged job also survives a power cut
+    connection.execute(f"PRAGMA synchronous={'FULL' if flush else 'NORMAL'}")
 
 
 def is_missing_file(engine: sa.Engine) -> bool:

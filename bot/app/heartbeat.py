@@ -8,9 +8,9 @@ import logging
 import os
 import secrets
 import socket
-import time
 from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic
 
 import sqlalchemy as sa
 
@@ -67,7 +67,7 @@ class Heartbeat:
     def beat(self) -> None:
         with reporting_outage():
             Times(self._engine).extend(_PREFIX + self._worker_id, self._timeout)
-        now = time.monotonic()
+        now = monotonic()
         if now - self._last_beat > self._timeout / 2:
             self._steady_since = now
         self._last_beat = now

@@ -143,11 +143,13 @@ class JobStore:
 
     def add(self, ticket: Ticket) -> bool:
         """Store the job durably. False if this delivery is already known."""
-        with reporting_outage():
-            try:
-                self._client.enqueue({**_options(ticket), "workflow_id_reuse_policy": "reject"}, asdict(ticket))
-            except dbos_error.DBOSWorkflowIDInUseError:
-                return False
+        options: EnqueueOptions = {**_options(ticket), "workflow_id_reuse_policy": "reject"}
+        try:
+            # In a transaction of our own, since plain `enqueue` retries a locked SQLite file for ever.
+            with reporting_outage(), self._engine.begin() as connection:
+                self._client.enqueue_in_transaction(connection, options, asdict(ticket))
+        except dbos_error.DBOSWorkflowIDInUseError:
+            return False
         return True
 
     def backlog(self) -> dict[State, Backlog]:

@@ -11,8 +11,8 @@ import yaml
 from bot.bundled import bundled
 from bot.github import DEFAULT_API_URL
 
+# The part of what `app.yml` asks for that an App without pull requests needs.
 COMMENT_PERMISSIONS = {"metadata": "read", "contents": "read", "issues": "write"}
-PULL_REQUEST_PERMISSIONS = {**COMMENT_PERMISSIONS, "contents": "write", "pull_requests": "write"}
 _LEVELS = ("read", "write", "admin")
 
 
@@ -30,7 +30,7 @@ def build_manifest(
         "hook_attributes": {"url": f"{public_url}/webhook", "active": True},
         "redirect_url": redirect_url,
         "public": public,
-        "default_permissions": PULL_REQUEST_PERMISSIONS if pull_requests else COMMENT_PERMISSIONS,
+        "default_permissions": manifest["default_permissions"] if pull_requests else COMMENT_PERMISSIONS,
     }
 
 

@@ -100,19 +100,17 @@ class Sandbox:
         with connection:
             with far_end, self._lock:
                 self._await_zygote()
-                parent, started = self._zygote, time.monotonic()
-                try:
+                started = time.monotonic()
+                with suppress(OSError):  # then no reply comes
                     socket.send_fds(self._control, [b"."], [far_end.fileno()])
-                except OSError:
-                    raise SandboxUnavailable("the analysis process died") from None
             reply = self._exchange(connection, request)
+        if not reply.startswith(zygote.FORKED):
+            raise SandboxUnavailable("the analysis process died")
         try:
-            status, value = _DataUnpickler(io.BytesIO(reply)).load()
+            status, value = _DataUnpickler(io.BytesIO(reply.removeprefix(zygote.FORKED))).load()
         except Exception:  # cut short or not plain data; pickle raises many types for that
             if time.monotonic() - started >= self._seconds:
                 raise AnalysisStopped("time", f"it ran for over {self._seconds:g} s") from None
-            if parent.poll() is not None:
-                raise SandboxUnavailable("the analysis process died") from None
             raise AnalysisStopped("crash", "its process crashed") from None
         if status == "memory":
             raise AnalysisStopped("memory", f"it needed over {self._memory_mb} MB of memory")

@@ -10,9 +10,10 @@ import sqlalchemy as sa
 
 from bot.app.database import Times, insert_into, missed_deliveries
 from bot.app.logs import about_delivery
-from bot.github import DEFAULT_API_URL, AppCredentials, Gone, Rejected, admin
+from bot.github import DEFAULT_API_URL, AppCredentials, Gone, Rejected, Transient, admin
 
 MAX_REDELIVERIES = 150  # a write costs 5 of the 900 points that GitHub allows a minute
+_MOST_FAULTS_IN_A_ROW = 3
 _EVENTS = ("issues", "issue_comment")
 _DAY = 24 * 3600
 _OVERLAP_SECONDS = 600  # an attempt may show up in the list late, and clocks differ
@@ -41,10 +42,21 @@ class Sweep:
         due = sa.select(missed_deliveries).where(missed.ask_at <= self._clock())
         with self._engine.connect() as connection:
             rows = connection.execute(due.order_by(missed.times_asked, missed.failed_at).limit(MAX_REDELIVERIES)).all()
+        faults_in_a_row = 0
         for row in rows:
             with about_delivery(row.guid):
-                if self._ask(row.guid, row.attempt_id, row.times_asked):
+                try:
+                    admin.redeliver(self._credentials, row.attempt_id)
+                except (Gone, Rejected, Transient) as error:  # it may be this delivery alone, so the others go on
+                    faults_in_a_row += isinstance(error, Transient)
+                    if faults_in_a_row == _MOST_FAULTS_IN_A_ROW:
+                        raise
+                    log.warning("redelivery refused", extra={"reason": error})
+                else:
+                    faults_in_a_row = 0
                     on_asked()
+                    log.info("redelivery requested", extra={"times_asked": row.times_asked + 1})
+            self._postpone(row.guid, row.times_asked)
 
     def _note_failures(self) -> None:
         times, now = Times(self._engine), self._clock()
@@ -70,16 +82,8 @@ class Sweep:
                 log.error("a delivery never arrived and is too old to be sent again", extra={"delivery": guid})
         times.put(_READ_UP_TO, now)
 
-    def _ask(self, guid: str, attempt_id: int, times_asked: int) -> bool:
-        try:
-            admin.redeliver(self._credentials, attempt_id)
-            log.info("redelivery requested", extra={"times_asked": times_asked + 1})
-            accepted = True
-        except (Gone, Rejected) as refusal:  # about this delivery alone; the others still get their turn
-            log.warning("redelivery refused", extra={"reason": refusal})
-            accepted = False
+    def _postpone(self, guid: str, times_asked: int) -> None:
         pause = min(self._interval * 2 ** min(times_asked, 20), _LONGEST_PAUSE_SECONDS)
         update = sa.update(missed_deliveries).where(missed_deliveries.c.guid == guid)
         with self._engine.begin() as connection:
             connection.execute(update.values(times_asked=times_asked + 1, ask_at=self._clock() + pause))
-        return accepted

@@ -34,7 +34,8 @@ class Worker:
         self._id = worker_id
         self._metrics = metrics
         self._sandbox = Sandbox(settings.analysis_seconds, settings.analysis_memory_mb, with_torch=settings.replay)
-        self._engine = connect(settings.database_url, connections=settings.job_concurrency + 8)
+        # If a power cut undoes a worker's commit, a job runs again. That beats making webhooks wait for the disk.
+        self._engine = connect(settings.database_url, connections=settings.job_concurrency + 8, flush=False)
         self._times = Times(self._engine)
         self._heartbeat = Heartbeat(self._engine, worker_id, settings.worker_timeout_seconds)
         self._draining = threading.Event()

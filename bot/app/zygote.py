@@ -23,20 +23,26 @@ from bot.app.logs import describe_failure
 
 READY = b"r"
 READY_WITH_TORCH = b"t"
+FORKED = b"f"
 _PRELOADED = ("report", "source", "analysis", "diagnosis", "fixes")
+_SAMPLE_SOURCE = b"import torch\ny = torch.ones(2, requires_grad=True).relu()\ny += 1\ny.sum().backward()\n"
+_SAMPLE_REPORT = """With torch 1.10.1, `python train.py` gives:
+Traceback (most recent call last):
+  File "train.py", line 4, in <module>
+    y.sum().backward()
+RuntimeError: one of the variables needed for gradient computation has been modified by an inplace operation: \
+[torch.FloatTensor [2]], which is output 0 of ReluBackward0, is at version 1; expected version 0 instead.
+"""
 
 
 def _warm_up(with_torch: bool) -> bytes:
     """Import now what the package imports lazily, or every child would pay for it again."""
     importlib.import_module("bot.app.services")
-    importlib.import_module("bot.doctor")
     for name in _PRELOADED:
         spec = find_spec(f"bot.{name}")
         for module in pkgutil.iter_modules(spec.submodule_search_locations or [] if spec else []):
             importlib.import_module(f"bot.{name}.{module.name}")
-    from bot.diagnosis.rules import load_rules
-
-    load_rules()
+    _rehearse()
     if with_torch and find_spec("torch"):
         with suppress(Exception):  # a broken torch costs the replay, not the diagnosis; the parent logs which it is
             from bot.replay import warm_up
@@ -45,6 +51,17 @@ def _warm_up(with_torch: bool) -> bytes:
             return READY_WITH_TORCH
     sys.modules["torch"] = None  # type: ignore[assignment]  # children now see it as not installed
     return READY
+
+
+def _rehearse() -> None:
+    """One small diagnosis compiles the patterns and loads the rules and the op table. No replay: see `warm_up`."""
+    from bot.diagnosis.rules import load_rules
+    from bot.doctor import diagnose
+    from bot.report import parse_report
+    from bot.source import SourceTree
+
+    load_rules()
+    diagnose(parse_report(_SAMPLE_REPORT), SourceTree.from_files({"train.py": _SAMPLE_SOURCE}))
 
 
 def _cap_memory(megabytes: int) -> None:
@@ -60,10 +77,12 @@ def _cap_memory(megabytes: int) -> None:
 
 def _answer(connection: socket.socket, seconds: float, megabytes: int) -> NoReturn:
     try:
+        connection.sendall(FORKED)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         # With no handler the alarm ends the process, also in the middle of C code.
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_REAL, seconds)
+        os.nice(5)  # acknowledgements and heartbeats come first
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(OSError):  # should the machine run out of memory, this is the process to kill
             Path("/proc/self/oom_score_adj").write_text("1000")

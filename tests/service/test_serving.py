@@ -96,9 +96,10 @@ def test_a_dead_workers_job_is_taken_over_and_a_slow_ones_is_not(app, github, po
 def test_with_the_database_down_a_webhook_fails_and_the_sweep_brings_it_back(app, github, postgres):
     server = app.serve(DATABASE_URL=postgres.new_database(), SWEEP_SECONDS=0.5)
     server.wait_for("worker started")
+    issue = app.open_issue()
     postgres.stop()
     try:
-        assert github.deliver(github.event(issue := app.open_issue())).status_code == 503  # 0 after a time-out
+        assert github.deliver(github.event(issue)).status_code == 503  # 0 after a time-out
         assert requests.get(f"{server.url}/healthz").status_code == 503
         assert "inplace_doctor_database_up 0.0" in requests.get(f"{server.url}/metrics").text
     finally:
