@@ -68,7 +68,8 @@ def _resolve(chain: Chain) -> tuple[Op, dict[str, Op]]:
         raise _NotApplicable("The chain has an op that replay does not support.")
     saver = ops[chain.saver]
     if "step" in chain.writes:
-        holds = chain.saved in saver.differentiable
+        # A weight that gets no gradient in the miniature would not be stepped.
+        holds = chain.saved in saver.differentiable and "detach" not in chain.views_to_saved
     elif chain.saved == "result":
         holds = saver.result == "inplace" or not chain.views_to_saved
     else:

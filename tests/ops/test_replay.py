@@ -9,12 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.analysis.kinds import Chain, Kind, Strategy
-from bot.analysis.ops import lookup, op_names, probed_releases
-from bot.analysis.ops.data import release
+from bot.analysis.ops import lookup, probed_releases
 from bot.replay import overwrite, replay, training, verdict
+from tests.ops.installed import INSTALLED, installed_ops
 
-INSTALLED = release(torch.__version__)
-OPS = [lookup(name, INSTALLED) for name in op_names()]
+OPS = installed_ops()
 SAVES = [(op.name, saved, causes) for op in OPS for saved, causes in op.saves.items()]
 WRITERS = [op.name for op in OPS if op.result == "inplace"]
 VIEWS = [op.name for op in OPS if op.result.startswith("view")]
@@ -170,6 +169,7 @@ def test_the_reference_agrees_with_torchs_own():
         (replace(RESIDUAL, needs_grad=frozenset()), INSTALLED, "cpu", "does not support"),
         (replace(RESIDUAL, views_to_written=("clone",)), INSTALLED, "cpu", "does not support"),
         (replace(HARMLESS, saved="input", views_to_saved=("detach",)), INSTALLED, "cpu", "does not support"),
+        (replace(STEP, needs_grad=frozenset({"input"}), views_to_saved=("detach",)), None, None, "does not support"),
         (replace(MASK, writes=("log_",)), INSTALLED, "cpu", "No miniature"),
         # It passes here, but it fails on releases or devices that the report does not rule out.
         (replace(RESIDUAL, saved="input"), None, "cpu", "may differ"),

@@ -8,14 +8,14 @@ import pytest
 import torch
 from torch import nn
 
-from bot.analysis.ops import lookup, node_stem, op_names, probed_releases, spell
-from bot.analysis.ops.data import FOLDER, release
+from bot.analysis.ops import lookup, node_stem, probed_releases, spell
+from bot.analysis.ops.data import FOLDER
 from bot.replay.generate import build_table, differences
 from bot.replay.samples import SAMPLES
 from bot.replay.samples.model import public_function
+from tests.ops.installed import INSTALLED, installed_ops
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-INSTALLED = release(torch.__version__)
 
 
 def run(name, needs_grad):
@@ -45,10 +45,6 @@ def mixes(operands):
     if len(operands) > 3:
         return [{operand} for operand in operands] + [set(operands)]
     return [set(mix) for size in (1, 2, 3) for mix in itertools.combinations(operands, size)]
-
-
-def installed_ops():
-    return [lookup(name, INSTALLED) for name in op_names()]
 
 
 def test_a_write_breaks_backward_exactly_where_the_table_says():
@@ -128,7 +124,8 @@ def test_linear_saves_its_weight_transposed_and_a_batched_input_flattened():
 def test_parameter_names_are_the_keywords_that_torch_accepts():
     # These take any number of arguments, or are documented with other names than they accept.
     positional_only = {"view", "einsum", "copy_", "sparse.mm"}
-    for name, sample in SAMPLES.items():
+    for op in installed_ops():
+        name, sample = op.name, SAMPLES[op.name]
         if sample.function or name in positional_only:
             continue
         function, given = public_function(name), dict(sample.arguments)

@@ -1,0 +1,12 @@
+import torch
+
+from bot.analysis.ops import lookup, op_names
+from bot.analysis.ops.data import release
+
+INSTALLED = release(torch.__version__)
+_NEWER_THAN_2_1 = ("lp_pool3d", "rms_norm")
+
+
+def installed_ops():
+    missing = {name for name in _NEWER_THAN_2_1 if not hasattr(torch.nn.functional, name)}
+    return [lookup(name, INSTALLED) for name in op_names() if name not in missing]
