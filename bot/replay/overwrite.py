@@ -91,6 +91,6 @@ def _write(chain: Chain, ops: Mapping[str, Op], base: Tensor, strategy: Strategy
         elif position and strategy in (Strategy.CLONE_BEFORE_WRITE, Strategy.CLONE_SAVED):
             target = target.clone()  # the write before may have saved its own result, and a fix covers that too
         target, operands = apply(name, ops[write], target)
-        target = target.to(base.dtype)  # gt() returns booleans where gt_() keeps the dtype
+        target = target.to(base.dtype)  # logical_not() returns booleans where logical_not_() keeps the dtype
         leaves += operands
     return target, leaves

@@ -26,6 +26,8 @@ _WHOLE_ROW: Mapping[str, Any] = {
 }
 # Arguments that are valid at any rank.
 _ANY_RANK: Mapping[str, Any] = {"dim": 0, "dim1": -1, "axis1": -1}
+# Without the underscore a comparison leaves the graph, and as_strided reads memory that may be laid out differently.
+_NO_TWIN = ("eq_", "ne_", "lt_", "le_", "gt_", "ge_", "as_strided_")
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ def viewed(tensor: Tensor, views: Sequence[str], *, narrow: bool = False) -> Ten
 def out_of_place(write: str) -> str | None:
     """The op that returns what this one writes."""
     head, dot, variant = write.partition(".")
+    if head in _NO_TWIN:
+        return None
     twin = SAMPLES.get(head.removesuffix("_") + dot + variant)
     return twin.name if twin and head.endswith("_") and twin.params == SAMPLES[write].params else None
 

@@ -43,7 +43,7 @@ REPAIRED = [
     (chain(Kind.INPLACE_FLAG, "sigmoid", "result", "dropout_"), Strategy.DROP_FLAG),
     (chain(Kind.INPUT_WRITE, "norm", "input", "div_"), Strategy.OUT_OF_PLACE),
     (chain(Kind.SHAPE_WRITE, "softmax", "result", "unsqueeze_"), Strategy.OUT_OF_PLACE),
-    (chain(Kind.INPUT_WRITE, "sin", "input", "gt_", "add_"), Strategy.OUT_OF_PLACE),
+    (chain(Kind.INPUT_WRITE, "sin", "input", "logical_not_", "add_"), Strategy.OUT_OF_PLACE),
     (SLICE, Strategy.CLONE_SAVED),
     (SLICE, Strategy.CLONE_BEFORE_WRITE),
     (MASK, Strategy.CLONE_BEFORE_WRITE),
@@ -77,6 +77,7 @@ def test_only_ddp_has_no_miniature():
     [
         (SLICE, Strategy.OUT_OF_PLACE),
         (RESIDUAL, Strategy.REORDER),
+        (replace(RESIDUAL, writes=("asin_", "ne_")), Strategy.OUT_OF_PLACE),
         (STEP, Strategy.DROP_FLAG),
         (chain(Kind.BUFFER_WRITE, "batch_norm", "running_mean", "copy_", tracked=False), Strategy.CLONE_SAVED),
     ],
