@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bot.diagnosis.model import Diagnosis, Verdict
 from bot.report.model import Report
-
-if TYPE_CHECKING:
-    from bot.source import SourceTree
+from bot.source import SourceTree
 
 
 def diagnose(report: Report, tree: SourceTree | None, *, replay: bool = False) -> Diagnosis:
-    return Diagnosis(Verdict.UNLOCATED if report.detected else Verdict.NOT_DETECTED, report)
+    """Answer a report. Without a tree, only the message and any pasted code are read."""
+    if not report.detected:
+        return Diagnosis(Verdict.NOT_DETECTED, report)
+    from bot.diagnosis.answer import answer
+
+    return answer(report, tree or SourceTree.from_files({}), replay)

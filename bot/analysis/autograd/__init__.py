@@ -1,0 +1,1 @@
+"""Tensors, modules and optimizers, and the bookkeeping that autograd does for them."""

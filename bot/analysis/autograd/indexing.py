@@ -1,0 +1,112 @@
+"""Reading and assigning items of tensors."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from bot.analysis import shapes
+from bot.analysis.autograd import graph, writes
+from bot.analysis.machine import Machine
+from bot.analysis.ops import Op
+from bot.analysis.shapes import Shape
+from bot.analysis.values import Const, Seq, Slice, Tensor, Unknown, Value, constant
+
+_COUNTER_NAMES: Final = frozenset({"i", "j", "k", "n", "t", "ii", "jj", "step"})
+
+
+def _parts(vm: Machine, key: Value) -> list[Value]:
+    key = vm.likeliest(key)
+    return [vm.likeliest(part) for part in key.items] if isinstance(key, Seq) and key.kind == "tuple" else [key]
+
+
+def _gathers(part: Value) -> bool:
+    """Whether this part of an index makes a copy."""
+    if isinstance(part, Unknown):
+        return part.surely_tensor or not (part.plain or part.name in _COUNTER_NAMES)
+    return part.shape != () if isinstance(part, Tensor) else isinstance(part, Seq)
+
+
+def _is_whole(part: Value) -> bool:
+    if isinstance(part, Slice):
+        return all(constant(bound, 0) is None for bound in (part.start, part.stop, part.step))
+    return constant(part) is ...
+
+
+def _sliced(length: int | None, part: Slice) -> int | None:
+    start, stop, step = bounds = [constant(bound, "?") for bound in (part.start, part.stop, part.step)]
+    if not all(bound is None or type(bound) is int for bound in bounds) or step == 0:
+        return None
+    if length is None:
+        is_absolute = stop is not None and stop >= 0 and (start or 0) >= 0
+        return len(range(start or 0, stop, step or 1)) if is_absolute else None
+    return len(range(*slice(start, stop, step).indices(length)))
+
+
+def _view_shape(shape: Shape, parts: list[Value]) -> Shape:
+    consuming = sum(constant(part, 0) not in (None, ...) for part in parts)
+    if shapes.rank(shape) is None:
+        if constant(parts[0]) is not ...:
+            return shapes.ANY
+        tail = shapes.with_rank(shape, max(consuming, len(shapes.tail(shape))))
+        return (*shapes.ANY, *_view_shape(tail, parts))
+    if consuming > len(shape):
+        return shapes.ANY
+    remaining = list(shape)
+    result: list[int | None] = []
+    for part in parts:
+        if isinstance(part, Const) and part.value is None:
+            result.append(1)
+        elif constant(part) is ...:
+            skipped = len(shape) - consuming
+            result, remaining = result + remaining[:skipped], remaining[skipped:]
+        elif remaining:
+            length = remaining.pop(0)
+            result += [_sliced(length, part)] if isinstance(part, Slice) else []
+    return (*result, *remaining)
+
+
+def _gathered_shape(shape: Shape, parts: list[Value]) -> Shape:
+    rank = shapes.rank(shape)
+    if rank is None or len(parts) >= rank or constant(parts[0]) is ...:
+        return shapes.ANY
+    # A mask may cover more dimensions than the one that it is written in.
+    is_mask = any(getattr(part, "dtype", None) != "int64" and not isinstance(part, Seq | Slice) for part in parts)
+    return (*shapes.ANY, *(shape[-1:] if is_mask else shape[len(parts) :]))
+
+
+def _op(vm: Machine, name: str) -> Op:
+    op = graph.op_named(vm, name)
+    assert op is not None
+    return op
+
+
+def get_item(vm: Machine, tensor: Tensor, key: Value) -> Value:
+    if isinstance(constant(key), str):
+        return Unknown(node=graph.node_of(vm, tensor))
+    parts = _parts(vm, key)
+    gathering = [part for part in parts if _gathers(part)]
+    if gathering:
+        operands = {"input": [(1, tensor)], "index": graph.tensors_in(vm, Seq(gathering), sure=False)}
+        node, _ = graph.record(vm, _op(vm, "index"), operands)
+        return graph.fresh(vm, _gathered_shape(tensor.shape, parts), node, tensor.dtype)
+    if not parts:
+        return tensor
+    last = next((part for part in reversed(parts) if not _is_whole(part)), parts[-1])
+    name = "SliceBackward0" if isinstance(last, Slice) else "SelectBackward0"
+    name = "UnsqueezeBackward0" if isinstance(last, Const) and last.value is None else name
+    is_dense = all(_is_whole(part) or constant(part, 0) is None for part in parts[1:])
+    return graph.view(vm, tensor, "getitem", name, _view_shape(tensor.shape, parts), is_dense)
+
+
+def set_item(vm: Machine, tensor: Tensor, key: Value, value: Value) -> Value:
+    gathering = [part for part in _parts(vm, key) if _gathers(part)]
+    values = graph.tensors_in(vm, value, sure=False)
+    if not gathering:
+        return writes.write_in_place(vm, _op(vm, "setitem"), tensor, {"value": values}, "item")
+    operands = {"indices": graph.tensors_in(vm, Seq(gathering), sure=False), "values": values}
+    return writes.write_in_place(vm, _op(vm, "index_put_"), tensor, operands, "item")
+
+
+def rows(vm: Machine, tensor: Tensor) -> Seq:
+    shape = shapes.reduced(tensor.shape, 0, False)
+    return Seq([graph.view(vm, tensor, "unbind", "UnbindBackward0", shape, True) for _ in range(2)], exact=False)

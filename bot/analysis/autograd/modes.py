@@ -1,0 +1,46 @@
+"""Switches of the gradient mode."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+from bot.analysis.machine import Machine
+from bot.analysis.natives import argument, native
+from bot.analysis.python import operators
+from bot.analysis.values import TRUE, Args, Const, Function, Keywords, Native, Unknown, Value
+
+
+def _decorate(enabled: bool, vm: Machine, args: Args, keywords: Keywords) -> Value:
+    return replace(args[0], grad_mode=enabled) if args and isinstance(args[0], Function) else _MODES[enabled]
+
+
+_MODES: Final = {enabled: Native(partial(_decorate, enabled)) for enabled in (True, False)}
+native("torch.no_grad torch.autograd.no_grad torch.inference_mode")(_MODES[False].run)
+native("torch.enable_grad torch.autograd.enable_grad")(_MODES[True].run)
+
+
+def mode_of(vm: Machine, manager: Value, current: bool) -> bool:
+    """Whether gradients are on inside `with manager`. In doubt they are, since that is where faults arise."""
+    modes = [option is _MODES[True] or (current and option is not _MODES[False]) for _, option in vm.options(manager)]
+    return any(modes)
+
+
+@native("torch.set_grad_enabled torch.autograd.set_grad_enabled")
+def _set_grad_enabled(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    enabled = bool(vm.guards.both(operators.truth(vm, argument(args, keywords, 0, "mode", TRUE)), vm.path))
+    if enabled or vm.frame.defining is None:
+        vm.grad_enabled = enabled
+    return _MODES[enabled]
+
+
+@native("torch.is_grad_enabled")
+def _is_grad_enabled(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    return Const(vm.grad_enabled)
+
+
+@native("torch.autocast torch.amp.autocast torch.cuda.amp.autocast torch.cpu.amp.autocast")
+def _autocast(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    vm.trace.uses_autocast = True
+    return Unknown(plain=True)

@@ -1,0 +1,26 @@
+"""Notes who sees a write through another alias, which decides whether the write can be made out of place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Final
+
+from bot.analysis.autograd import graph
+from bot.analysis.machine import Machine
+from bot.analysis.values import Tensor, Value
+
+_MAX_OBSERVERS: Final = 8
+
+
+def observe(vm: Machine, tensor: Tensor) -> None:
+    for write in tensor.storage.writes[: -_MAX_OBSERVERS - 1 : -1]:
+        if write.order < tensor.order:
+            return
+        if len(write.observers) < _MAX_OBSERVERS and vm.guards.both(write.guard, vm.path):
+            write.observers.append(vm.site())
+
+
+def observe_all(vm: Machine, values: Iterable[Value]) -> None:
+    for value in values:
+        for _, tensor in graph.carried_by(vm, value):
+            observe(vm, tensor)

@@ -1,0 +1,81 @@
+"""In-place writes: they advance a storage's version counter, and spoil what was saved from it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from bot.analysis.autograd import graph
+from bot.analysis.autograd.graph import Operands
+from bot.analysis.events import Form, Site, Write
+from bot.analysis.guards import ALWAYS, Guard
+from bot.analysis.machine import Machine
+from bot.analysis.ops import Op
+from bot.analysis.shapes import Shape
+from bot.analysis.values import Choice, Instance, Tensor, Unknown, Value
+
+
+def bump(vm: Machine, tensor: Tensor, op: str, form: Form, guard: Guard = ALWAYS) -> Write:
+    storage, holder = tensor.storage, vm.library_object()
+    write = Write(op, form, tensor, vm.site(), vm.guards.both(vm.path, guard), vm.trace.versions, vm.tick())
+    if holder is not None:
+        write.module, write.constructed = holder, holder.site
+    # For a parameter or buffer only the writes after a save are evidence.
+    if storage.saves or not storage.is_state:
+        storage.writes.append(write)
+        vm.trace.writes.append(write)
+        vm.trace.spoiled.update(dict.fromkeys(storage.saves[-64:]))
+    return write
+
+
+def write_in_place(
+    vm: Machine,
+    op: Op,
+    target: Tensor,
+    operands: Operands,
+    form: Form,
+    flag: Site | None = None,
+    shape: Shape | None = None,
+) -> Tensor:
+    """Returns a new `Tensor` for the same memory, so that older ones stand for the aliases."""
+    first = op.operands[0]
+    node, needs_grad = graph.record(vm, op, operands | {first: [(ALWAYS, target)]})
+    write = bump(vm, target, op.name, form)
+    write.flag, write.node = flag, node
+    write.operands = tuple(tensor for name, found in operands.items() if name != first for _, tensor in found)
+    _credit_optimizer(vm, write)
+    storage = target.storage
+    if shape is not None:
+        target.shape = shape
+    if node is not None and not target.detached:
+        if target.base is not None and storage.root is not None:
+            node.parents += graph.edges(vm, [(ALWAYS, storage.root)])
+        storage.last_tracked = write
+    if storage.role == "parameter":
+        return target
+    current = node or graph.node_of(vm, target)
+    result = replace(target, node=current, requires_grad=ALWAYS if current else 0, order=vm.tick())
+    if node is not None:
+        graph.save_operands(vm, node, op, {"result": [(ALWAYS, result)]}, needs_grad)
+    return result
+
+
+def _credit_optimizer(vm: Machine, write: Write) -> None:
+    """A write in the `step` of the repository's own optimizer belongs to the line that calls `step()`."""
+    if write.tensor.storage.role != "parameter":
+        return
+    frame = vm.frame
+    while frame.parent is not None:
+        owner = frame.receiver
+        if isinstance(owner, Instance) and "Optimizer" in owner.cls.lineage and frame.call.function.endswith(".step"):
+            write.op, write.form, write.module = "step", "step", owner
+            write.site = frame.call.caller or write.site
+        frame = frame.parent
+
+
+def is_result_of_write(vm: Machine, old: Value, new: Value) -> bool:
+    def storages(value: Value) -> set[object]:
+        options = value.options if isinstance(value, Choice) else [(ALWAYS, value)]
+        tensors = (option.tensor if isinstance(option, Unknown) else option for _, option in options)
+        return {tensor.storage for tensor in tensors if isinstance(tensor, Tensor)}
+
+    return new is not old and bool(storages(old) & storages(new))

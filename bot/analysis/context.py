@@ -1,0 +1,19 @@
+"""What the interpreter is told about the run that it imitates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from bot.analysis.events import Version
+
+CURRENT_TORCH: Version = (2, 13)
+
+
+@dataclass(frozen=True)
+class Context:
+    versions: tuple[Version, ...] = (CURRENT_TORCH,)  # the torch versions to consider, likeliest first
+    device: str | None = None
+    frames: tuple[tuple[str, int], ...] = ()  # repository lines that the traceback shows, outermost first
+    files: tuple[str, ...] = ()  # repository files that the report names
+    commands: tuple[tuple[str, ...], ...] = ()
+    words: frozenset[str] = field(default_factory=frozenset)

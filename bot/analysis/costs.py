@@ -1,0 +1,20 @@
+"""What each kind of assumption costs. A hazard's cost is the sum along its cheapest path."""
+
+from typing import Final
+
+DATA: Final = 0.02  # a condition on data, which a real run takes both ways
+SHIPPED: Final = 0.3  # a value that another shipped config or the report's wording selects
+GUESS: Final = 0.6  # one of several plausible targets, or an alias that depends on strides or dtype
+OVERRIDE: Final = 1.0  # an option that nothing in the repository or the report selects
+OPAQUE: Final = 2.0  # what code that we cannot see does
+DEEPEST: Final = 2.5  # a branch that needs more than this is not run
+
+OTHER_OPTION: Final = "an option has a value other than its default"
+OTHER_CONFIG: Final = "another of the repository's configurations is in use"
+SHARED_MEMORY: Final = "a reshape or conversion returns the same memory, not a copy"
+UNRESOLVED: Final = "a name that is chosen at run time resolves to this code"
+UNSEEN_CODE: Final = "code that could not be read saves this tensor"
+UNSEEN_GRADIENT: Final = "the parameter has a gradient when the optimizer steps"
+UNSEEN_OPTIMIZER: Final = "the optimizer, which is made elsewhere, holds these parameters"
+UNSEEN_BACKWARD: Final = "this result is part of the loss"
+NUMBER_OR_TENSOR: Final = "the value that is written is a tensor"

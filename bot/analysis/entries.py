@@ -1,0 +1,207 @@
+"""Where to start: scripts, the functions that call backward, and module classes, most relevant first."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Final
+
+from bot.analysis import costs
+from bot.analysis.context import Context
+from bot.analysis.interpreter import Entry
+from bot.analysis.repository import Repository, shared_folders
+from bot.analysis.writers import MAY_WRITE, may_write
+
+_MAIN_GUARD: Final = re.compile(r"\nif\s*\(?\s*__name__")
+_TOP_LEVEL_WORK: Final = re.compile(r"\n(?:for |while |with |[\w.]*(?:main|train|run|fit)\w*\()")
+_IMPORT: Final = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.M)
+_SIDESHOWS: Final = frozenset({"test", "tests", "demo", "docs", "eval", "evaluate", "inference", "setup", "predict"})
+_COMMON: Final = frozenset(
+    [
+        "train",
+        "training",
+        "model",
+        "models",
+        "main",
+        "src",
+        "lib",
+        "utils",
+        "net",
+        "network",
+        "networks",
+        "torch",
+        "pytorch",
+        "loss",
+        "code",
+        "run",
+        "python",
+        "error",
+        "the",
+        "and",
+        "for",
+        "with",
+        "test",
+        "data",
+        "module",
+        "modules",
+        "layer",
+        "layers",
+        "base",
+        "backward",
+        "forward",
+        "example",
+        "examples",
+    ]
+)
+
+
+def name_words(name: str) -> set[str]:
+    spaced = re.sub(r"\.(py|ipynb)$", "", name)
+    return {*re.findall(r"[a-z0-9]+", spaced.lower()), posixpath.basename(spaced).lower()}
+
+
+class Entries:
+    def __init__(self, repository: Repository, context: Context) -> None:
+        self.repository, self.context, self.tree = repository, context, repository.tree
+        self.anchors = [path for path, _ in context.frames] + [p for p in context.files if p in self.tree.python_paths]
+        self._imports: dict[str, list[str]] = {}
+
+    def mentions(self, name: str) -> int:
+        """How many distinctive words of a path or class name the report uses."""
+        return sum(len(word) > 2 and word in self.context.words for word in name_words(name) - _COMMON)
+
+    def is_script(self, path: str) -> bool:
+        text = "\n" + self.tree.text(path)
+        return path.endswith(".ipynb") or bool(_MAIN_GUARD.search(text) or _TOP_LEVEL_WORK.search(text))
+
+    def named_scripts(self) -> list[str]:
+        """The traceback's outermost file, else the scripts that the report names."""
+        outermost = [path for path, _ in self.context.frames[:1] if self.is_script(path)]
+        return outermost or [path for path in dict.fromkeys(self.anchors) if self.is_script(path)][:3]
+
+    def imported_by(self, path: str) -> list[str]:
+        if path not in self._imports:
+            found: dict[str | None, None] = {}
+            for source, names, plain in _IMPORT.findall(self.tree.text(path)):
+                module = source or plain
+                for dotted in (
+                    module,
+                    *(f"{module.rstrip('.') and module}.{n}" for n in re.findall(r"\w+", names)[:8]),
+                ):
+                    found[self._resolve(dotted if module.strip(".") else module + dotted.lstrip("."), path)] = None
+            self._imports[path] = [target for target in found if target and target in self.tree]
+        return self._imports[path]
+
+    def _resolve(self, dotted: str, importer: str) -> str | None:
+        name = dotted.lstrip(".")
+        if name == dotted:
+            return self.repository.resolve(name, importer, "")
+        folder = importer
+        for _ in range(len(dotted) - len(name)):
+            folder = posixpath.dirname(folder)
+        return self.repository.module_at(posixpath.join(folder, *name.split(".")).rstrip("/"))
+
+    def closure(self, roots: list[str], limit: int = 600) -> dict[str, int]:
+        """The files that the roots import, with their distance."""
+        distances = dict.fromkeys(roots, 0)
+        queue = list(distances)
+        for path in queue:
+            for target in self.imported_by(path) if len(queue) < limit else ():
+                if target not in distances:
+                    distances[target] = distances[path] + 1
+                    queue.append(target)
+        return distances
+
+    @cached_property
+    def training_files(self) -> list[str]:
+        files = [path for path in self.tree.python_paths if "backward(" in self.tree.text(path)]
+        return sorted((p for p in files if re.search(r"[._]backward\(", self.tree.text(p))), key=self._promise)
+
+    def _promise(self, path: str) -> tuple[int, int, bool, bool, int]:
+        words = name_words(path)
+        near = max((shared_folders(path, anchor) + 9 * (path == anchor) for anchor in self.anchors), default=0)
+        trains = any(word.startswith(("train", "main", "run")) for word in name_words(posixpath.basename(path)))
+        return -near, -self.mentions(path), bool(words & _SIDESHOWS), not trains, path.count("/") * 100 + len(path)
+
+    def likely_scripts(self) -> Iterator[str]:
+        """Scripts that train, or import something that does, or are named as if they did."""
+        training = set(self.training_files)
+        wanted = {path for path, _ in self.context.frames[-1:]}
+        for path in sorted(self.tree.python_paths, key=self._promise)[:150]:
+            if self.is_script(path):
+                reached = self.closure([path], limit=150).keys()
+                is_named_so = posixpath.basename(path).lower().startswith(("train", "main"))
+                if (wanted <= reached) if wanted else (is_named_so or training & reached):
+                    yield path
+
+    def definitions(self, path: str) -> Iterator[tuple[str, ast.FunctionDef]]:
+        module = self.tree.parse(path)
+        for statement in module.body if module else ():
+            if isinstance(statement, ast.FunctionDef):
+                yield statement.name, statement
+            elif isinstance(statement, ast.ClassDef):
+                methods = (member for member in statement.body if isinstance(member, ast.FunctionDef))
+                yield from ((f"{statement.name}.{method.name}", method) for method in methods)
+
+    def function_at(self, path: str, line: int) -> Entry | None:
+        for name, node in self.definitions(path):
+            if node.lineno <= line <= (node.end_lineno or 0):
+                return Entry("function", path, name, budget=60_000)
+        return None
+
+    def training_functions(self, path: str) -> Iterator[tuple[Entry, ast.FunctionDef]]:
+        lines = self.tree.lines(path)
+        bodies = {
+            name: (node, "\n".join(lines[node.lineno : node.end_lineno])) for name, node in self.definitions(path)
+        }
+        direct = {name for name, (_, text) in bodies.items() if re.search(r"[._]backward\(", text)}
+        calls = {
+            name: {o for o in direct if o != name and f"{o.rpartition('.')[2]}(" in text}
+            for name, (_, text) in bodies.items()
+        }
+        # Callers come first: they show the order of several updates.
+        for name in sorted(
+            (name for name in bodies if name in direct or calls[name]), key=lambda name: -len(calls[name])
+        ):
+            if not name.endswith(".backward") or "ctx" not in bodies[name][1]:
+                yield Entry("function", path, name, budget=60_000), bodies[name][0]
+
+    def model_files(self, reached: dict[str, int]) -> list[str]:
+        def promise(path: str) -> tuple[int, bool, int, bool, bool, int]:
+            near = max((shared_folders(path, anchor) + 9 * (path == anchor) for anchor in self.anchors), default=0)
+            is_sideshow = bool(name_words(path) & _SIDESHOWS)
+            return -self.mentions(path), path not in reached, -near, is_sideshow, -suspicion(path), reached.get(path, 0)
+
+        def suspicion(path: str) -> int:
+            return min(len(_SUSPICIOUS.findall(self.tree.text(path))), 1)
+
+        texts = ((path, self.tree.text(path)) for path in self.tree.python_paths)
+        files = [path for path, text in texts if ("torch" in text or "nn." in text) and _is_model_file(text)]
+        return sorted(files, key=promise)
+
+    def model_entries(self, path: str) -> Iterator[tuple[Entry, list[ast.FunctionDef]]]:
+        """A file's classes, outer ones first, then its writing functions; each with the code that it would cover."""
+        module = self.tree.parse(path)
+        body = module.body if module else []
+        for statement in reversed(body):
+            if isinstance(statement, ast.ClassDef):
+                methods = [member for member in statement.body if isinstance(member, ast.FunctionDef)]
+                main = [m for m in methods if m.name in ("forward", "__call__", "training_step")]
+                if main or statement.bases:
+                    writing = [m for m in methods if not m.name.startswith("__") and m not in main and may_write(m)]
+                    if main or writing or any(m.name == "__init__" for m in methods):
+                        entry = Entry("class", path, statement.name, costs.OVERRIDE, budget=25_000)
+                        yield entry, main + writing or methods[:1]
+        for statement in body:
+            if isinstance(statement, ast.FunctionDef) and may_write(statement):
+                yield Entry("function", path, statement.name, costs.OVERRIDE, budget=5_000), [statement]
+
+
+_SUSPICIOUS: Final = re.compile(r"[-+*/]= *[a-zA-Z(]|squeeze_\(|Dropout\w*\(.*True|\] *= ")
+
+
+def _is_model_file(text: str) -> bool:
+    return "def forward" in text or (("loss" in text or "Module" in text) and bool(MAY_WRITE.search(text)))

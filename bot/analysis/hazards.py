@@ -1,0 +1,169 @@
+"""Reads a trace for hazards: a save, a later write to the same memory, and a backward that needs the save."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Final
+
+from bot.analysis import costs
+from bot.analysis.events import Backward, Save, Site, Trace, Versions, Write
+from bot.analysis.guards import Guard
+from bot.analysis.kinds import Chain, Kind
+from bot.analysis.values import Tensor
+
+_MAX_WRITES: Final = 48
+_MAX_REPEATS: Final = 3
+_UNREACHED: Final = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Hazard:
+    kind: Kind
+    save: Save
+    write: Write  # the first write after the save
+    writes: tuple[Write, ...]  # every write between the save and the backward, that one included
+    backward: Backward | None  # None: no backward that we followed reaches the save
+    guard: Guard
+    cost: float  # of all that had to be assumed; see `costs`
+    guesses: tuple[str, ...]
+    versions: Versions  # the torch versions on which it fails
+    is_freed: bool  # an earlier backward freed the save, so without retain_graph torch raises another error
+    trace: Trace
+
+    @property
+    def origin(self) -> Site | None:
+        """The one other place that makes the write happen."""
+        write = self.write
+        if write.form == "flag":
+            made, flag = write.constructed, write.flag
+            if made is None or (
+                flag is not None and flag.call.function == made.call.function and flag.path == made.path
+            ):
+                return flag if flag is not None and flag.key != write.site.key else None
+            return flag if flag is not None and _sets_attribute(flag) else made
+        if write.form == "broadcast":
+            return write.constructed
+        is_update = self.kind in (Kind.EARLY_STEP, Kind.CARRIED_GRAPH, Kind.PARAMETER_WRITE, Kind.BUFFER_WRITE)
+        other = self.backward.site if is_update and self.backward and not self.backward.assumed else self.save.site
+        return _caller_apart(write.site, other) if is_update or write.tensor.order < _entered(write) else None
+
+    @property
+    def chain(self) -> Chain:
+        save = self.save
+        return Chain(
+            self.kind,
+            None if save.op in ("custom", "unseen") else save.op,
+            save.operand,
+            save.needs_grad,
+            tuple(view.view_op or "" for view in views_to(save.tensor)),
+            tuple(view.view_op or "" for view in views_to(self.write.tensor)),
+            tuple(write.op for write in self.writes[:4]),
+            self.write.node is not None and not self.write.tensor.detached,
+        )
+
+
+def _sets_attribute(flag: Site) -> bool:
+    return any(getattr(target, "attr", "") == "inplace" for target in getattr(flag.statement, "targets", ()))
+
+
+def _entered(write: Write) -> int:
+    """A helper function that writes its argument is called to do just that; a `forward` is not."""
+    is_helper = "." not in write.site.call.function
+    return write.order if is_helper and write.tensor.site.call is not write.site.call else 0
+
+
+def _caller_apart(site: Site, other: Site) -> Site | None:
+    """The call that leads to `site`, at the level where it parts from `other`."""
+    theirs = other.stack()
+    for depth, caller in enumerate(site.stack()[:-1]):
+        if depth >= len(theirs) or caller.node is not theirs[depth].node:
+            return caller
+    return site.call.caller if site.call is not other.call else None
+
+
+def views_to(tensor: Tensor) -> list[Tensor]:
+    """The views between the storage's first tensor and this one, in the order they were taken."""
+    views = []
+    while tensor.base is not None:
+        views.append(tensor)
+        tensor = tensor.base
+    return views[::-1]
+
+
+def _kind(save: Save, write: Write, backward: Backward | None) -> Kind:
+    role = write.tensor.storage.role
+    if write.form == "broadcast":
+        return Kind.DDP_BROADCAST
+    is_carried = backward is not None and backward.site.iterates_after(save.site) is not None
+    if is_carried and (write.form == "step" or save.node.first_backward is not backward):
+        return Kind.CARRIED_GRAPH
+    if write.form == "step":
+        return Kind.EARLY_STEP
+    if role in ("parameter", "buffer"):
+        return Kind.PARAMETER_WRITE if role == "parameter" else Kind.BUFFER_WRITE
+    if write.form == "flag":
+        return Kind.INPLACE_FLAG
+    if write.op[:-1] in ("unsqueeze", "squeeze", "t", "transpose", "resize", "resize_as"):
+        return Kind.SHAPE_WRITE
+    if _is_loop_carried(save, write):
+        return Kind.LOOP_WRITE
+    if write.form == "item" or any(view.view_op in _PARTS for view in views_to(write.tensor)):
+        return Kind.VIEW_WRITE
+    return Kind.OUTPUT_WRITE if save.operand == "result" else Kind.INPUT_WRITE
+
+
+_PARTS: Final = frozenset({"getitem", "narrow", "select", "chunk", "split", "unbind", "diagonal"})
+
+
+def _is_loop_carried(save: Save, write: Write) -> bool:
+    """The tensor is older than a loop that both saves and writes it."""
+    root = write.tensor.storage.root
+    if root is None or save.operand == "result":
+        return False
+    shared = {mine.loop for mine in write.site.loops} & {theirs.loop for theirs in save.site.loops}
+    return bool(shared - {iteration.loop for iteration in root.site.loops})
+
+
+def _hazards_of(trace: Trace, save: Save, backward: Backward | None, cost: float, is_freed: bool) -> Iterator[Hazard]:
+    guards = trace.guards
+    base = guards.both(save.guard, backward.guard) if backward else save.guard
+    end = backward.order if backward else float("inf")
+    later = [write for write in save.tensor.storage.writes if save.order < write.order < end][:_MAX_WRITES]
+    unwritten = base
+    for write in later:
+        guard = guards.both(unwritten, write.guard)
+        versions = save.versions & write.versions
+        if not guard or not versions:
+            continue
+        unwritten = guards.without(unwritten, write.guard)
+        # What it takes to get to the training at all says little against a fault in it.
+        needed = guards.cost(backward.guard) * 0.8 if backward else 0.0
+        total, guesses = max(guards.cost(guard) - needed, cost), guards.assumptions(guard)
+        if backward is None:
+            total, guesses = total + _UNREACHED, [*guesses, costs.UNSEEN_BACKWARD]
+        writes = tuple(other for other in later if other.order >= write.order and guards.both(other.guard, guard))
+        kind = _kind(save, write, backward)
+        yield Hazard(kind, save, write, writes, backward, guard, total, tuple(guesses), versions, is_freed, trace)
+        if not unwritten:
+            return
+
+
+def find_hazards(trace: Trace) -> list[Hazard]:
+    """In the order that torch would meet them: by backward, and within one the latest op first."""
+    reached: list[tuple[Save, Backward | None, float, bool]] = [
+        (save, backward, cost, is_freed)
+        for backward in trace.backwards
+        for save, cost, is_freed in sorted(backward.spoiled, key=lambda entry: (-entry[0].node.order, entry[0].order))
+    ]
+    unreached = (save for save in reversed(trace.spoiled) if save.node.first_backward is None and save.op != "unseen")
+    reached += [(save, None, 0.0, False) for save in unreached if save.tensor.storage.role != "parameter"]
+    hazards: list[Hazard] = []
+    repeats: dict[object, int] = {}
+    for save, backward, cost, is_freed in reached:
+        key = (save.site.node, save.op, save.operand, save.shape, backward and backward.site.node, is_freed)
+        if repeats.get(key, 0) < _MAX_REPEATS * (1 if save.tensor.storage.is_state else 4):
+            found = list(_hazards_of(trace, save, backward, cost, is_freed))
+            repeats[key] = repeats.get(key, 0) + bool(found)
+            hazards += found
+    return hazards

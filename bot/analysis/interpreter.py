@@ -1,0 +1,130 @@
+"""Runs one entry point, and returns its trace."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from dataclasses import dataclass
+from typing import Final, Literal
+
+from bot.analysis import costs
+from bot.analysis.autograd import backward, graph, modes, modules, optimizers, tensors
+from bot.analysis.context import Context
+from bot.analysis.events import Node, Trace
+from bot.analysis.guards import ALWAYS
+from bot.analysis.libraries import configs, options, registries
+from bot.analysis.machine import Finished, Machine, OutOfBudget
+from bot.analysis.python import builtins, calls, imports, loops, objects
+from bot.analysis.repository import Repository
+from bot.analysis.values import NONE, Args, Bound, Class, Const, Function, Instance, Seq, Unknown, Value
+from bot.analysis.writers import may_write
+
+# Importing these fills the table of natives.
+_PROVIDERS: Final = (backward, builtins, configs, modes, modules, optimizers, options, registries, tensors)
+_RECURSION_LIMIT: Final = 6000
+_NOT_TENSORS: Final = ("self", "cfg", "config", "args", "opt", "opts", "device", "epoch", "dim", "size", "shape")
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Literal["script", "function", "class"]
+    path: str
+    name: str = ""  # "train", "Trainer.step" or "Block"
+    tolerance: float = costs.GUESS  # how dear an assumption may be for its branch to be run
+    config_rank: int = 0
+    budget: int = 120_000
+
+
+class Interpreter:
+    """Entries other than scripts share imported modules, so that each is run only once."""
+
+    def __init__(self, repository: Repository, context: Context) -> None:
+        self.repository, self.context = repository, context
+        self._shared = Machine(repository, context)
+        self.entered: set[ast.AST] = set()  # the functions that some entry has run
+        self.imported: set[str] = set()  # the files that the scripts needed
+        self.config_count = 0
+
+    def run(self, entry: Entry) -> Trace:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        vm = Machine(self.repository, self.context) if entry.kind == "script" else self._shared
+        trace = vm.begin(entry.path, entry.budget, entry.tolerance)
+        vm.config_rank = entry.config_rank
+        try:
+            if entry.kind == "script":
+                imports.run_module(vm, entry.path, "__main__")
+            else:
+                _run_definition(vm, entry)
+        except (OutOfBudget, RecursionError):
+            trace.exhausted = True
+        except Finished:
+            pass
+        trace.steps = vm.steps
+        self.entered |= vm.entered
+        if entry.kind == "script":
+            self.imported.update(vm.modules)
+            self.config_count = vm.config_count
+        return trace
+
+
+def _run_definition(vm: Machine, entry: Entry) -> None:
+    name, _, method = entry.name.partition(".")
+    target = imports.module_member(vm, imports.load(vm, entry.path), name)
+    target = vm.likeliest(target or NONE)
+    if isinstance(target, Function):
+        _run_function(vm, target)
+    elif isinstance(target, Class):
+        instance = calls.instantiate(vm, target, [], {calls.MORE_KEYWORDS: NONE})
+        if method:
+            _run_function(vm, objects.get_attribute(vm, instance, method))
+        elif isinstance(instance, Instance):
+            _run_methods(vm, instance)
+
+
+def _run_methods(vm: Machine, instance: Instance) -> None:
+    if "LightningModule" in instance.cls.lineage and objects.class_member(instance.cls, "training_step"):
+        calls.call_method(vm, instance, "_fit", [])
+    main = objects.class_member(instance.cls, "forward") or objects.class_member(instance.cls, "__call__")
+    if isinstance(main, Function) and "Function" not in instance.cls.lineage:
+        _run_function(vm, Bound(main, [instance]))
+    for name, member in list(instance.cls.members.items()):
+        is_new = isinstance(member, Function) and member.node not in vm.entered and not str(name).startswith("__")
+        if is_new and isinstance(member, Function) and name != "backward" and may_write(member.node):
+            _run_function(vm, objects.get_attribute(vm, instance, str(name)))
+
+
+def _arguments(vm: Machine, function: Function, taken: int, needs_grad: bool) -> Args:
+    signature = function.node.args
+    parameters = [*signature.posonlyargs, *signature.args]
+    args: Args = []
+    for parameter in parameters[taken : len(parameters) - len(signature.defaults)]:
+        value = Unknown(parameter.arg, is_named=True)
+        if needs_grad and parameter.arg not in _NOT_TENSORS:
+            value.node = Node("?", [], vm.site(), vm.tick())
+            guess = vm.assume(costs.OPAQUE, costs.UNSEEN_CODE)
+            graph.save(vm, value.node, "unseen", "result", graph.as_tensor(vm, value), guess)
+        args.append(value)
+    return args
+
+
+def _run_function(vm: Machine, callee: Value) -> None:
+    function, taken = (callee.function, len(callee.args)) if isinstance(callee, Bound) else (callee, 0)
+    if not isinstance(function, Function):
+        return
+    node, path = function.node, function.module.path
+    lines = vm.repository.tree.lines(path)[node.lineno - 1 : node.end_lineno]
+    trains = any("backward(" in line or ".step(" in line for line in lines)
+    vm.stand_at(function)
+    args = _arguments(vm, function, taken, needs_grad=not trains)
+    if trains:  # twice, as its caller's loop would
+        batches = Seq([Const(0), Const(1)], exact=False)
+        loops.each(vm, vm.frame.node, batches, lambda _: _ignore(calls.call(vm, callee, list(args), {"**": NONE})))
+        return
+    result = calls.call(vm, callee, args, {calls.MORE_KEYWORDS: NONE})
+    kept = list(result.members.values()) if isinstance(result, Instance) else []
+    vm.path = ALWAYS
+    backward.run(vm, Seq([result, *kept]), retains=True).assumed = True
+
+
+def _ignore(value: Value) -> None:
+    return None

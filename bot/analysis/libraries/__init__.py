@@ -1,0 +1,1 @@
+"""The parts of outside libraries that a summary cannot express: configs, registries and dynamic imports."""

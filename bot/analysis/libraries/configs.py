@@ -1,0 +1,169 @@
+"""Config files: the one that the report or the code names, else the most plausible of those shipped."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+from typing import Any, Final
+
+from bot.analysis import costs
+from bot.analysis.machine import Machine
+from bot.analysis.natives import argument, native
+from bot.analysis.python import containers, imports
+from bot.analysis.repository import shared_folders
+from bot.analysis.values import NONE, Args, Const, Dict, Keywords, Seq, Unknown, Value, constant
+from bot.source.configs import load_config
+
+_YAML: Final = (".yaml", ".yml")
+_NOT_A_CONFIG: Final = re.compile(r"(^|/)(\.|docs?/|env|conda|docker|mkdocs|codecov|model-index|metafile|_base_/)")
+_BASE_KEYS: Final = ("_BASE_", "_base_", "_BASE_CONFIG_", "BASE", "base_config", "inherit_from")
+_MAX_RIVALS: Final = 6
+
+
+def _plausibility(vm: Machine, path: str) -> tuple[bool, int, int, bool, int]:
+    words = re.findall(r"[a-z0-9]+", path.lower().rpartition(".")[0])
+    mentioned = sum(vm.is_mentioned(word) for word in set(words) - {"config", "configs", "train", "model", "models"})
+    is_for_training = not {"test", "eval", "demo", "inference", "data", "dataset", "datasets"} & set(words)
+    size = min(len(vm.repository.tree.text(path)) // 400, 3)
+    return path in vm.context.files, mentioned, shared_folders(path, vm.script), is_for_training, size
+
+
+def _candidates(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> list[str]:
+    """The files that the path may mean, likeliest first. One alone if the code fixes it."""
+    tree, path = vm.repository.tree, vm.likeliest(path)
+    text = constant(path)
+    spelled = [one for one in tree.match_frame(text) if one.endswith(suffixes)] if isinstance(text, str) else []
+    spelled.sort(key=lambda one: -shared_folders(one, vm.script))
+    if isinstance(path, Const) and not path.doubt:
+        return spelled[:1]
+    shipped = [one for one in tree.paths if one.endswith(suffixes) and not _NOT_A_CONFIG.search(one)]
+    if suffixes == (".py",):
+        shipped = [one for one in shipped if "config" in one.lower() and "model = " in tree.text(one)]
+    if pattern := getattr(path, "pattern", None):
+        shipped = [one for one in shipped if fnmatchcase(one, "*" + posixpath.basename(pattern))] or shipped
+    elif suffixes == (".json",) and not spelled:
+        shipped = [one for one in shipped if "conf" in one.lower() or "cfg" in one.lower()]
+    named = [one for one in shipped if one in vm.context.files]
+    ranked = sorted(shipped[:400], key=lambda one: _plausibility(vm, one), reverse=True)
+    # The first of each folder comes before the second of any, so that other tries differ more.
+    firsts = list({posixpath.dirname(one): one for one in reversed(ranked)}.values())[::-1]
+    return named or list(dict.fromkeys([*spelled[:1], *ranked[:1], *sorted(firsts, key=ranked.index), *ranked]))
+
+
+def _choose(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> tuple[str | None, list[str]]:
+    candidates = _candidates(vm, path, suffixes)
+    if not candidates:
+        return None, []
+    vm.config_count = max(vm.config_count, len(candidates))
+    chosen = candidates[vm.config_rank % len(candidates)]
+    return chosen, [one for one in candidates if one != chosen][:_MAX_RIVALS]
+
+
+def _merged_data(base: Any, own: Any) -> Any:
+    if not isinstance(base, dict) or not isinstance(own, dict):
+        return own
+    return base | {key: _merged_data(base.get(key), value) for key, value in own.items()}
+
+
+def _read(vm: Machine, path: str, depth: int = 0) -> Any:
+    tree = vm.repository.tree
+    data = load_config(tree, path)
+    for key in _BASE_KEYS if isinstance(data, dict) and depth < 3 else ():
+        bases = data.get(key) if isinstance(data, dict) else None
+        for base in bases if isinstance(bases, list) else [bases]:
+            for found in tree.match_frame(base)[:1] if isinstance(base, str) else ():
+                data = _merged_data(_read(vm, found, depth + 1), data)
+    return data
+
+
+def _as_value(vm: Machine, data: Any, rivals: list[Any]) -> Value:
+    vm.spend(1)
+    if isinstance(data, dict):
+        others = [rival for rival in rivals if isinstance(rival, dict)]
+        items = {key: _as_value(vm, item, [o[key] for o in others if key in o]) for key, item in data.items()}
+        return Dict(items, birth=vm.path)
+    if isinstance(data, list):
+        items_ = [_as_value(vm, item, []) for item in data[:200]]
+        return Seq(items_, exact=len(data) <= 200, birth=vm.path)
+    if isinstance(data, str) and re.fullmatch(r"\([\d., ]*\)", data):  # yacs reads "(1, 2)" as a tuple
+        return Seq([Const(float(n) if "." in n else int(n)) for n in re.findall(r"\d+\.?\d*", data)], "tuple")
+    scalars = (rival for rival in rivals if not isinstance(rival, dict | list) and rival != data)
+    return Const(data, costs.OVERRIDE, tuple(dict.fromkeys(scalars)))
+
+
+def _load(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> Value:
+    if isinstance(path, Unknown) and path.members:
+        path = path.members.get("path", path)
+    chosen, rivals = _choose(vm, path, suffixes)
+    data = _read(vm, chosen) if chosen else None
+    return Unknown() if data is None else _as_value(vm, data, [_read(vm, rival) for rival in rivals])
+
+
+@native("open io.open codecs.open")
+def _open(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    return Unknown(plain=True, members={"path": argument(args, keywords, 0, "file")})
+
+
+@native("intrinsic.load_yaml")
+def _load_yaml(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    return _load(vm, argument(args, keywords, 0), _YAML)
+
+
+@native("json.load")
+def _load_json(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    file = argument(args, keywords, 0, "fp")
+    path = (file.members or {}).get("path") if isinstance(file, Unknown) else None
+    hint = str(constant(path, "") or getattr(path, "name", "")).lower()
+    return _load(vm, file, (".json",)) if any(word in hint for word in ("conf", "cfg", "opt", "param")) else Unknown()
+
+
+def _python_config(vm: Machine, path: str, depth: int) -> Dict:
+    names = imports.load(vm, path).scope.names
+    result, bases = vm.new_dict(), names.get("_base_")
+    for base in bases.items if isinstance(bases, Seq) else [bases]:
+        found = posixpath.normpath(posixpath.join(posixpath.dirname(path), str(constant(base))))
+        if depth < 4 and found in vm.repository.tree:
+            merge(vm, result, _python_config(vm, found, depth + 1))
+    own = {key: item for key, item in names.items() if isinstance(item, Const | Seq | Dict) and str(key)[0] != "_"}
+    merge(vm, result, Dict(own))
+    return result
+
+
+@native("intrinsic.load_config")
+def _load_any(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    chosen, _ = _choose(vm, args[0], (".py",))
+    return _load(vm, args[0], _YAML) if chosen is None else _python_config(vm, chosen, 0)
+
+
+def merge(vm: Machine, target: Dict, source: Dict) -> None:
+    for key, value in containers.entries(vm, source):
+        inner = containers.as_mapping(value)
+        if inner is None:
+            target.items[key] = value
+            continue
+        old = containers.as_mapping(target.items.get(key, NONE))
+        if old is None or "_delete_" in inner.items:
+            old = target.items[key] = vm.new_dict()
+        if old is not inner:
+            merge(vm, old, inner)
+
+
+@native("intrinsic.merge")
+def _merge(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    target, source = (containers.as_mapping(vm.likeliest(arg)) for arg in args[:2])
+    if target is not None and source is not None:
+        merge(vm, target, source)
+    return args[0]
+
+
+@native("intrinsic.soften")
+def _soften(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """Mark a config's defaults as open to change, in place."""
+    mapping = containers.as_mapping(args[0])
+    for key, item in list(mapping.items.items()) if mapping else ():
+        if mapping and isinstance(item, Const) and not item.doubt:
+            mapping.items[key] = Const(item.value, costs.OVERRIDE, site=item.site)
+        elif item is not args[0]:
+            _soften(vm, [item], {})
+    return args[0]

@@ -1,0 +1,125 @@
+"""Finding a class or function by a name that is only known at run time."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections.abc import Hashable
+from fnmatch import fnmatchcase
+from typing import Final
+
+from bot.analysis.machine import Machine
+from bot.analysis.natives import argument, native
+from bot.analysis.python import expressions, imports, objects
+from bot.analysis.repository import shared_folders
+from bot.analysis.values import Args, Class, Const, Dict, Function, Keywords, Lazy, Unknown, Value
+
+_MAX_REGISTRANTS: Final = 12
+
+
+def _names(key: Value) -> list[str]:
+    return [name for name in (key.value, *key.others) if isinstance(name, str)] if isinstance(key, Const) else []
+
+
+def complete(vm: Machine, mapping: Dict, key: Value) -> None:
+    """Imports are lazy, so a registry may lack an entry only because the module that adds it has not run."""
+    if mapping.module is not None:
+        for name in _names(key):
+            if name not in mapping.items and (member := imports.module_member(vm, mapping.module, name)):
+                mapping.items[name] = member
+        return
+    is_table = all(isinstance(item, Class | Function) for item in mapping.items.values()) or "_name" in mapping.items
+    if not mapping.is_global or not is_table or vm.frame.fixed_site or not isinstance(key, Const | Unknown):
+        return
+    tree, names = vm.repository.tree, _names(key)
+    if isinstance(key, Const):
+        wanted = re.compile("|".join(rf"\b{re.escape(name)}\b" for name in names), re.IGNORECASE) if names else None
+    else:
+        holder = vm.frame.node.value if isinstance(vm.frame.node, ast.Subscript) else None
+        name = getattr(holder, "id", None) or getattr(holder, "attr", None)
+        wanted = re.compile(rf"@[\w.]*\b{name}\b") if name else None
+    if wanted is not None and (mapping, wanted) not in vm.stand_ins:
+        vm.stand_ins[mapping, wanted] = key
+        paths = [
+            path for path in vm.repository.registering if path not in vm.modules and wanted.search(tree.text(path))
+        ]
+        for path in sorted(paths, key=lambda path: -shared_folders(path, vm.script))[:_MAX_REGISTRANTS]:
+            imports.load(vm, path)
+
+
+def plausible_keys(mapping: Dict, key: Value) -> list[Hashable]:
+    keys = [name for name in mapping.items if not (isinstance(name, str) and name.startswith("__"))]
+    if mapping.module is not None:
+        named = _names(key)
+        keys = [name for name in keys if name in named or isinstance(mapping.items[name], Class | Function | Lazy)]
+        if isinstance(key, Const):
+            keys = [name for name in keys if name in named] or keys
+    pattern = key.pattern if isinstance(key, Unknown) else None
+    return [name for name in keys if fnmatchcase(str(name), pattern)] if pattern else keys
+
+
+@native("intrinsic.find_class")
+def _find_class(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """What a library's registry holds under a name: the repository's class of that name, else the fallback's."""
+
+    def find(name: Hashable) -> Value:
+        short = str(name).rpartition(".")[2]
+        paths = vm.repository.defining_class(short, vm.frame.call.path)
+        registered = [path for path in paths if path in vm.repository.registering]
+        for path in (registered or paths)[:1]:
+            return imports.module_member(vm, imports.load(vm, path), short) or Unknown(short)
+        return next(
+            (found for space in args[1:] if (found := objects.find_attribute(vm, space, short))), Unknown(short)
+        )
+
+    def pick(key: Value) -> Value:
+        if not isinstance(key, Const):
+            return key
+        return vm.join([(guard, find(name)) for guard, name in vm.select(key, _names(key))])
+
+    return vm.spread(args[0], pick)
+
+
+@native("importlib.import_module __import__")
+def _import_module(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    importer = vm.frame.module
+
+    def load(name: Value) -> Value:
+        text = name.value if isinstance(name, Const) else getattr(name, "pattern", None)
+        if not isinstance(text, str):
+            return Unknown()
+        if isinstance(name, Const) and not text.startswith("."):
+            return imports.absolute(vm, text, importer)
+        package, _, last = text.rpartition(".")
+        base = importer.path if text.startswith(".") else vm.repository.resolve(package, importer.path, vm.script)
+        if base is None:
+            return Unknown()
+        folder = posixpath.dirname(base) if base.endswith(".py") else base
+        names = [sibling for sibling in vm.repository.siblings(folder) if fnmatchcase(sibling, last)]
+        picked = vm.select(Unknown() if isinstance(name, Const) else name, names[:40])[:4]
+        paths = [(guard, vm.repository.module_at(posixpath.join(folder, str(one)))) for guard, one in picked]
+        return vm.join([(guard, imports.load(vm, path)) for guard, path in paths if path is not None])
+
+    return vm.spread(argument(args, keywords, 0, "name"), load)
+
+
+@native("globals")
+def _globals(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    return Dict(vm.frame.module.scope.names, exact=False, module=vm.frame.module)
+
+
+@native("eval")
+def _eval(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """Programs pick a class with `eval(name)`. The text is interpreted like any other source, never run."""
+    text = vm.likeliest(argument(args, keywords, 0))
+    if not isinstance(text, Const) or not isinstance(text.value, str):
+        return text if isinstance(text, Class) else Unknown()
+    try:
+        expression = ast.parse(text.value.strip(), mode="eval").body
+    except (SyntaxError, ValueError):
+        return Unknown()
+    outer = vm.frame.node
+    for node in ast.walk(expression):
+        ast.copy_location(node, outer)
+    return expressions.evaluate(vm, expression)

@@ -1,0 +1,294 @@
+"""The interpreter's state, and how it forks and joins on conditions that it cannot decide."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Final
+
+from bot.analysis import costs
+from bot.analysis.context import Context
+from bot.analysis.events import Call, Iteration, Site, Trace
+from bot.analysis.guards import ALWAYS, NEVER, Guard, Guards
+from bot.analysis.values import (
+    FALSE,
+    TRUE,
+    Choice,
+    Class,
+    Const,
+    Dict,
+    Function,
+    Instance,
+    Members,
+    PyModule,
+    Scope,
+    Seq,
+    Unknown,
+    Value,
+)
+
+if TYPE_CHECKING:
+    from bot.analysis.repository import Repository
+
+MAX_OPTIONS: Final = 8
+NOWHERE: Final = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
+
+
+class OutOfBudget(Exception):
+    """The entry point has used up its steps."""
+
+
+class Finished(Exception):
+    """The entry point has shown all that it can."""
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    scope: Scope
+    module: PyModule
+    call: Call
+    entry: Guard
+    parent: Frame | None = None
+    function: Function | None = None
+    receiver: Value | None = None
+    defining: Class | None = None  # the class whose body is running
+    fixed_site: Site | None = None  # a summary's work is attributed to the repository line that called it
+    node: ast.expr | ast.stmt = NOWHERE
+    statement: ast.stmt = NOWHERE
+    depth: int = 0
+    loops_at_entry: int = 0
+    returns: list[tuple[Guard, Value]] = field(default_factory=list)
+    yields: Seq | None = None
+    raised: bool = False
+    broke: Guard = NEVER
+    continued: Guard = NEVER
+
+
+class Machine:
+    def __init__(self, repository: Repository, context: Context) -> None:
+        self.repository = repository
+        self.context = context
+        self.guards = Guards()
+        self.trace = Trace(self.guards, frozenset(context.versions))
+        self.path: Guard = ALWAYS
+        self.loops: tuple[Iteration, ...] = ()
+        self.grad_enabled = True
+        self.order = 0
+        self.steps = 0
+        self.budget = 0
+        self.tolerance = costs.GUESS  # conditions dearer than this follow their default
+        self.script = ""
+        self.importing = False
+        self.config_rank = 0  # which of the plausible config files stands in for an unnamed one
+        self.config_count = 0
+        self.modules: dict[str, PyModule] = {}
+        self.externals: dict[str, Value] = {}
+        self.summary_imports: dict[str, frozenset[str]] = {}
+        self.conditions: dict[Hashable, Guard] = {}
+        self.defaults: dict[ast.expr, Value] = {}
+        self.stand_ins: dict[Hashable, Value] = {}
+        self.entered: set[ast.AST] = set()
+        self.frame = _outermost()
+
+    def begin(self, script: str, budget: int, tolerance: float) -> Trace:
+        """Start a new trace, keeping the modules that are already imported."""
+        self.trace = Trace(self.guards, frozenset(self.context.versions))
+        self.frame, self.path, self.loops, self.grad_enabled = _outermost(), ALWAYS, (), True
+        self.script, self.budget, self.tolerance = script, budget, tolerance
+        self.steps = self.guards.work = 0
+        return self.trace
+
+    def stand_at(self, function: Function) -> None:
+        """Attribute what an entry point's unseen caller does to the function's first line."""
+        self.frame.call = Call(function.module.path, "", function.node, None)
+        self.frame.node = function.node
+
+    def site(self) -> Site:
+        frame = self.frame
+        return frame.fixed_site or Site(frame.call, frame.node, frame.statement, self.loops)
+
+    def new_dict(self, items: Members | None = None) -> Dict:
+        return Dict({} if items is None else items, birth=self.path, is_global=self.importing)
+
+    def tick(self) -> int:
+        self.order += 1
+        return self.order
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps + (self.guards.work >> 3) > self.budget:
+            raise OutOfBudget
+
+    def library_object(self) -> Instance | None:
+        """The innermost summarised object, such as an `nn.ReLU`, whose method is running."""
+        frame = self.frame
+        return frame.receiver if frame.fixed_site and isinstance(frame.receiver, Instance) else None
+
+    def undecided(self, key: Hashable) -> Guard:
+        """A condition on data. The same key gives the same condition."""
+        guard = self.conditions.get(key)
+        if guard is None:
+            guard = self.conditions[key] = self.guards.fresh(costs.DATA, costs.DATA)
+        return guard
+
+    def presumed(self, key: Hashable, holds: bool, cost: float) -> Guard:
+        """A condition that `holds` by default, and can be otherwise at a cost."""
+        guard = self.conditions.get(key)
+        if guard is None:
+            if cost > self.tolerance:
+                self.trace.pruned = True
+                return ALWAYS if holds else NEVER
+            reason = costs.OTHER_OPTION if cost > costs.SHIPPED else costs.OTHER_CONFIG if cost > costs.DATA else ""
+            outcomes = (0.0, cost) if holds else (cost, 0.0)
+            guard = self.conditions[key] = self.guards.fresh(*outcomes, reason)
+        return guard
+
+    def assume(self, cost: float, reason: str) -> Guard:
+        return self.guards.fresh(cost, 0.0, reason)
+
+    def options(self, value: Value) -> list[tuple[Guard, Value]]:
+        """What the value can be on the current path."""
+        if not isinstance(value, Choice):
+            return [(ALWAYS, value)]
+        both, path = self.guards.both, self.path
+        return [option for option in value.options if both(option[0], path)]
+
+    def narrow(self, value: Choice) -> Value | None:
+        options = self.options(value)
+        if len(options) > 1:
+            return value if len(options) == len(value.options) else Choice(options)
+        return options[0][1] if options else None
+
+    def likeliest(self, value: Value) -> Value:
+        if not isinstance(value, Choice):
+            return value
+        guards = self.guards
+        ranked = min(value.options, key=lambda option: guards.cost(guards.both(option[0], self.path)))
+        return ranked[1]
+
+    def presence(self, value: Value) -> Guard:
+        """The guard under which a stored value exists."""
+        if not isinstance(value, Choice):
+            return ALWAYS
+        total = NEVER
+        for guard, _ in value.options:
+            total = self.guards.either(total, guard)
+        return total
+
+    def merge(self, options: Iterable[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
+        guards = self.guards
+        merged: dict[Hashable, tuple[Guard, Value]] = {}
+        for outer, value in options:
+            for inner, item in value.options if isinstance(value, Choice) else ((ALWAYS, value),):
+                if guard := guards.both(outer, inner):
+                    key = _identity(item)
+                    earlier = merged.get(key)
+                    merged[key] = (guards.either(earlier[0], guard), earlier[1]) if earlier else (guard, item)
+        kept = list(merged.values())
+        if len(kept) > MAX_OPTIONS:
+            kept = sorted(kept, key=lambda option: guards.cost(option[0]))[:MAX_OPTIONS]
+        return kept
+
+    def join(self, options: Sequence[tuple[Guard, Value]]) -> Value:
+        if len(options) == 1 and not isinstance(options[0][1], Choice):
+            return options[0][1]
+        merged = self.merge(options)
+        if len(merged) > 1:
+            return Choice(merged)
+        return merged[0][1] if merged else Unknown()
+
+    def updated(self, old: Value | None, new: Value, birth: Guard) -> Value:
+        """What a slot holds after a store that happens only on the current path."""
+        if self.path == birth:
+            return new
+        options = [(self.path, new)]
+        if old is not None:
+            options.append((self.guards.without(birth, self.path), old))
+        merged = self.merge(options)
+        if len(merged) == 1 and merged[0][0] == birth:
+            return merged[0][1]
+        return Choice(merged) if merged else new
+
+    def store(self, members: Members, key: Hashable, value: Value, birth: Guard) -> None:
+        members[key] = value if self.path == birth else self.updated(members.get(key), value, birth)
+
+    def under(self, guard: Guard, action: Callable[[], Value]) -> Value | None:
+        """Run `action` on the part of the current path where `guard` holds."""
+        outer = self.path
+        self.path = self.guards.both(outer, guard)
+        try:
+            return action() if self.path else None
+        finally:
+            self.path = outer
+
+    def spread(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Apply `action` to each thing that the value can be, and join the results."""
+        if not isinstance(value, Choice):
+            return action(value)
+        options = self.options(value)
+        if len(options) == 1:
+            return action(options[0][1])
+        outer, results = self.path, []
+        try:
+            for guard, option in options:
+                self.path = self.guards.both(outer, guard)
+                results.append((guard, action(option)))
+        finally:
+            self.path = outer
+        return self.join(results)
+
+    def branch(self, guard: Guard, if_true: Callable[[], Value], if_false: Callable[[], Value]) -> Value:
+        return self.spread(self.boolean(guard), lambda outcome: if_true() if outcome is TRUE else if_false())
+
+    def boolean(self, guard: Guard) -> Value:
+        taken = self.guards.both(guard, self.path)
+        if taken == self.path:
+            return TRUE
+        return Choice([(guard, TRUE), (self.guards.negate(guard), FALSE)]) if taken else FALSE
+
+    def where(self, value: Value, test: Callable[[Value], Guard]) -> Guard:
+        """The guard under which `test` holds, over all that the value can be."""
+        if not isinstance(value, Choice):
+            return test(value)
+        total = NEVER
+        for guard, option in self.options(value):
+            total = self.guards.either(total, self.guards.both(guard, test(option)))
+        return total
+
+    def select(self, key: Value, labels: Sequence[Hashable]) -> list[tuple[Guard, Hashable]]:
+        """The labels that an undecided key may pick, each under a guard of its own."""
+        priced = sorted(((self._price(key, label), rank) for rank, label in enumerate(labels)))
+        affordable = [pair for pair in priced[:MAX_OPTIONS] if pair[0] <= self.tolerance]
+        self.trace.pruned |= len(affordable) < len(priced)
+        remaining, selected = ALWAYS, []
+        for cost, rank in affordable[1:]:
+            condition = (key, "picks", labels[rank])
+            if condition not in self.conditions:
+                reason = costs.UNRESOLVED if isinstance(key, Unknown) else costs.OTHER_OPTION
+                self.conditions[condition] = self.guards.fresh(cost - affordable[0][0] + costs.DATA, 0.0, reason)
+            selected.append((self.guards.both(remaining, self.conditions[condition]), labels[rank]))
+            remaining = self.guards.without(remaining, self.conditions[condition])
+        return [(remaining, labels[affordable[0][1]]), *selected] if affordable else []
+
+    def _price(self, key: Value, label: Hashable) -> float:
+        named = isinstance(label, str) and self.is_mentioned(label)
+        if isinstance(key, Const):
+            if label == key.value:
+                return 0.0
+            return min(key.doubt, costs.SHIPPED) if named or label in key.others else key.doubt
+        return 0.0 if named else costs.SHIPPED
+
+    def is_mentioned(self, name: str) -> bool:
+        return len(name) > 2 and name.lower() in self.context.words
+
+
+def _outermost() -> Frame:
+    top = PyModule("", Scope({}, None, ALWAYS))
+    return Frame(top.scope, top, Call("", "", NOWHERE, None), ALWAYS)
+
+
+def _identity(value: Value) -> Hashable:
+    if isinstance(value, Const) and not value.doubt and value.site is None:
+        return type(value.value), value.value
+    return value

@@ -1,0 +1,310 @@
+"""Evaluates expressions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any, Final
+
+from bot.analysis.events import Call, Load
+from bot.analysis.guards import ALWAYS, NEVER, Guard
+from bot.analysis.machine import Frame, Machine
+from bot.analysis.natives import NATIVES
+from bot.analysis.python import calls, containers, imports, loops, objects, operators, statements, strings
+from bot.analysis.values import (
+    NONE,
+    Args,
+    Choice,
+    Const,
+    Dict,
+    Function,
+    Keywords,
+    Lazy,
+    PyModule,
+    Scope,
+    Seq,
+    Slice,
+    Tensor,
+    Unknown,
+    Value,
+)
+
+
+def evaluate(vm: Machine, node: ast.expr) -> Value:
+    handler = _HANDLERS.get(type(node))
+    return handler(vm, node) if handler else Unknown()
+
+
+def evaluate_later(vm: Machine, node: ast.expr, scope: Scope, module: PyModule) -> Value:
+    """Evaluate a default argument or a list of bases, which waited so as not to force imports."""
+    outer = vm.frame, vm.path
+    call = Call(module.path, "<module>", node, None)
+    vm.frame = Frame(scope, module, call, scope.birth, depth=vm.frame.depth + 1, statement=vm.frame.statement)
+    vm.frame.fixed_site = (outer[0].fixed_site or vm.site()) if module.is_summary else None
+    vm.path = scope.birth
+    try:
+        return evaluate(vm, node)
+    finally:
+        vm.frame, vm.path = outer
+
+
+def lookup(vm: Machine, name: str) -> Value:
+    frame = vm.frame
+    scope: Scope | None = frame.scope
+    while scope is not None:
+        value = scope.names.get(name)
+        if value is not None:
+            if type(value) is Choice:
+                return vm.narrow(value) or Unknown(name)
+            return value.force() if type(value) is Lazy else value
+        scope = scope.parent
+    found = NATIVES.get(name) or imports.from_stars(vm, frame.module, name) or Unknown(name, is_named=True)
+    frame.module.scope.names[name] = found
+    return found
+
+
+def _loaded(vm: Machine, node: ast.expr, value: Value) -> None:
+    frame = vm.frame
+    if frame.fixed_site is None:
+        vm.trace.loads.append(Load(vm.order, frame.call, node, frame.statement, vm.loops, value))
+
+
+def _name(vm: Machine, node: ast.Name) -> Value:
+    value = lookup(vm, node.id)
+    if type(value) in _HOLDS_TENSORS:
+        _loaded(vm, node, value)
+    return value
+
+
+def _attribute(vm: Machine, node: ast.Attribute) -> Value:
+    holder = evaluate(vm, node.value)
+    vm.frame.node = node
+    value = objects.get_attribute(vm, holder, node.attr)
+    if type(value) in _HOLDS_TENSORS:
+        _loaded(vm, node, value)
+    return value
+
+
+def _constant(vm: Machine, node: ast.Constant) -> Value:
+    if node.value is True and vm.frame.fixed_site is None:
+        vm.frame.node = node
+        return Const(True, site=vm.site())
+    return Const(node.value)
+
+
+def _spliced(vm: Machine, nodes: list[ast.expr]) -> tuple[list[Value], bool]:
+    items: list[Value] = []
+    exact = True
+    for node in nodes:
+        if type(node) is ast.Starred:
+            sequence = containers.as_sequence(vm, evaluate(vm, node.value))
+            items += sequence.items
+            exact &= sequence.exact
+        else:
+            items.append(evaluate(vm, node))
+    return items, exact
+
+
+def _call(vm: Machine, node: ast.Call) -> Value:
+    func, receiver = node.func, None
+    if type(func) is ast.Attribute:
+        receiver = evaluate(vm, func.value)
+        if type(receiver) is not Choice:
+            callee = objects.get_attribute(vm, receiver, func.attr)
+    else:
+        callee = evaluate(vm, func)
+    args, exact = _spliced(vm, node.args)
+    keywords = _keywords(vm, node.keywords) if node.keywords else {}
+    if not exact:
+        keywords[calls.MORE_ARGUMENTS] = NONE
+    vm.frame.node = node
+    vm.steps += 1
+    if type(receiver) is Choice and isinstance(func, ast.Attribute):
+        result = vm.spread(receiver, lambda one: calls.call_method(vm, one, func.attr, list(args), dict(keywords)))
+    else:
+        result = calls.call(vm, callee, args, keywords)
+    if receiver is not None and isinstance(func, ast.Attribute) and func.attr[-1] == "_":
+        statements.rebind(vm, func.value, receiver, result)
+    return result
+
+
+def _keywords(vm: Machine, nodes: list[ast.keyword]) -> Keywords:
+    keywords: Keywords = {}
+    for keyword in nodes:
+        value = evaluate(vm, keyword.value)
+        if keyword.arg is not None:
+            keywords[keyword.arg] = value
+            continue
+        mapping = containers.as_mapping(vm.likeliest(value))
+        if mapping is not None:
+            keywords.update((key, item) for key, item in containers.entries(vm, mapping) if isinstance(key, str))
+        if mapping is None or not mapping.exact:
+            keywords[calls.MORE_KEYWORDS] = NONE
+    return keywords
+
+
+def _subscript(vm: Machine, node: ast.Subscript) -> Value:
+    holder, key = evaluate(vm, node.value), evaluate(vm, node.slice)
+    vm.frame.node = node
+    return containers.get_item(vm, holder, key)
+
+
+def _slice(vm: Machine, node: ast.Slice) -> Value:
+    return Slice(*(NONE if part is None else evaluate(vm, part) for part in (node.lower, node.upper, node.step)))
+
+
+def _binary(vm: Machine, node: ast.BinOp) -> Value:
+    left, right = evaluate(vm, node.left), evaluate(vm, node.right)
+    vm.frame.node = node
+    return operators.binary(vm, node.op, left, right)
+
+
+def _unary(vm: Machine, node: ast.UnaryOp) -> Value:
+    if isinstance(node.op, ast.Not):
+        return vm.boolean(condition(vm, node))
+    operand = evaluate(vm, node.operand)
+    vm.frame.node = node
+    return vm.spread(operand, lambda one: operators.unary(vm, node.op, one))
+
+
+def _compare(vm: Machine, node: ast.Compare) -> Value:
+    if len(node.ops) > 1:
+        return vm.boolean(condition(vm, node))
+    left, right = evaluate(vm, node.left), evaluate(vm, node.comparators[0])
+    vm.frame.node = node
+    return operators.comparison(vm, node.ops[0], left, right)
+
+
+def condition(vm: Machine, node: ast.expr) -> Guard:
+    """The guard under which an expression is true."""
+    guards = vm.guards
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return guards.negate(condition(vm, node.operand))
+    if isinstance(node, ast.Compare):
+        holds, left = ALWAYS, evaluate(vm, node.left)
+        for op, comparator in zip(node.ops, node.comparators, strict=True):
+            right = evaluate(vm, comparator)
+            holds, left = guards.both(holds, operators.compare(vm, op, left, right)), right
+        return holds
+    if not isinstance(node, ast.BoolOp):
+        return operators.truth(vm, evaluate(vm, node))
+    is_and, outer, undecided = isinstance(node.op, ast.And), vm.path, ALWAYS
+    try:
+        for operand in node.values:
+            holds = condition(vm, operand)
+            undecided = guards.both(undecided, holds if is_and else guards.negate(holds))
+            vm.path = guards.both(outer, undecided)
+            if not vm.path:
+                undecided = NEVER
+                break
+    finally:
+        vm.path = outer
+    return undecided if is_and else guards.negate(undecided)
+
+
+def _boolean(vm: Machine, node: ast.BoolOp, position: int = 0) -> Value:
+    value = evaluate(vm, node.values[position])
+    if position == len(node.values) - 1:
+        return value
+    holds = operators.truth(vm, value)
+    goes_on = holds if isinstance(node.op, ast.And) else vm.guards.negate(holds)
+    return vm.branch(goes_on, lambda: _boolean(vm, node, position + 1), lambda: value)
+
+
+def _conditional(vm: Machine, node: ast.IfExp) -> Value:
+    return vm.branch(condition(vm, node.test), lambda: evaluate(vm, node.body), lambda: evaluate(vm, node.orelse))
+
+
+def _sequence(kind: str) -> Callable[[Machine, ast.List], Value]:
+    def build(vm: Machine, node: ast.List) -> Value:
+        items, exact = _spliced(vm, node.elts)
+        return Seq(items, kind, exact, vm.path, len(vm.loops))
+
+    return build
+
+
+def _dict(vm: Machine, node: ast.Dict) -> Value:
+    result = vm.new_dict()
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            containers.update(vm, result, evaluate(vm, value))
+        else:
+            containers.set_item(vm, result, evaluate(vm, key), evaluate(vm, value))
+    return result
+
+
+def _comprehension(vm: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
+    sequence, mapping = Seq([], "list", True, vm.path, len(vm.loops)), Dict({}, birth=vm.path)
+
+    def emit() -> None:
+        if isinstance(node, ast.DictComp):
+            containers.set_item(vm, mapping, evaluate(vm, node.key), evaluate(vm, node.value))
+        else:
+            containers.append(vm, sequence, evaluate(vm, node.elt))
+
+    frame, outer = vm.frame, vm.frame.scope
+    frame.scope = Scope({}, outer, vm.path)
+    try:
+        loops.comprehend(vm, node.generators, emit)
+    finally:
+        frame.scope = outer
+    return mapping if isinstance(node, ast.DictComp) else sequence
+
+
+def make_function(vm: Machine, node: ast.FunctionDef | ast.Lambda, name: str) -> Function:
+    frame, owner = vm.frame, vm.frame.defining
+    if owner is None:
+        return Function(node, name, frame.scope, frame.module, frame.function.owner if frame.function else None)
+    return Function(node, f"{owner.name}.{name}", frame.scope.parent or frame.scope, frame.module, owner, frame.scope)
+
+
+def _named(vm: Machine, node: ast.NamedExpr) -> Value:
+    value = evaluate(vm, node.value)
+    statements.assign(vm, node.target, value)
+    return value
+
+
+def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
+    """A generator runs to its end at once, and gives the list of what it yields."""
+    frame = vm.frame
+    frame.yields = frame.yields or Seq([], "list", True, frame.entry, frame.loops_at_entry)
+    value = NONE if node.value is None else evaluate(vm, node.value)
+    (containers.append if isinstance(node, ast.Yield) else containers.extend)(vm, frame.yields, value)
+    return NONE
+
+
+def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
+    parts: Args = []
+    for part in node.values:
+        value = evaluate(vm, part.value if isinstance(part, ast.FormattedValue) else part)
+        parts.append(Unknown() if isinstance(part, ast.FormattedValue) and part.format_spec else value)
+    return strings.concatenate(vm, parts)
+
+
+_HOLDS_TENSORS: Final = frozenset({Tensor, Choice, Seq})
+_HANDLERS: Final[dict[type, Callable[[Machine, Any], Value]]] = {
+    ast.Name: _name,
+    ast.Attribute: _attribute,
+    ast.Constant: _constant,
+    ast.Call: _call,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.Compare: _compare,
+    ast.BoolOp: _boolean,
+    ast.IfExp: _conditional,
+    ast.List: _sequence("list"),
+    ast.Tuple: _sequence("tuple"),
+    ast.Set: _sequence("set"),
+    ast.Dict: _dict,
+    ast.ListComp: _comprehension,
+    ast.SetComp: _comprehension,
+    ast.GeneratorExp: _comprehension,
+    ast.DictComp: _comprehension,
+    ast.Lambda: lambda vm, node: make_function(vm, node, "<lambda>"),
+    ast.NamedExpr: _named,
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
+    ast.JoinedStr: _formatted,
+}

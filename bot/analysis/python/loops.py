@@ -1,0 +1,145 @@
+"""Runs loops: exactly where they are short and known, and otherwise for a few sample iterations."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Final
+
+from bot.analysis import costs
+from bot.analysis.events import Iteration, Located, Loop
+from bot.analysis.guards import NEVER
+from bot.analysis.machine import Machine
+from bot.analysis.python import containers, expressions, statements
+from bot.analysis.values import NONE, Const, Maybe, Seq, Value
+
+MAX_EXACT: Final = 12
+_DEAR_LOOP_STEPS: Final = 15_000
+_COUNTS_TIME: Final = re.compile(r"(?i)epoch|iter|episode|batch|^(global_)?step|^it$|^ep?$")
+
+
+@contextmanager
+def _running(vm: Machine, loop: Loop) -> Iterator[None]:
+    frame = vm.frame
+    outer = vm.loops, frame.broke, frame.continued
+    frame.broke = frame.continued = NEVER
+    vm.loops = (*vm.loops, Iteration(loop, 0))
+    try:
+        yield
+        vm.path = vm.guards.either(vm.path, frame.broke)
+    finally:
+        vm.loops, frame.broke, frame.continued = outer
+
+
+class _Progress:
+    """Decides when further iterations would show nothing new."""
+
+    def __init__(self, vm: Machine, loop: Loop, is_repetitive: bool) -> None:
+        self.vm, self.loop, self.is_repetitive = vm, loop, is_repetitive
+        self.first_backward, self.first_step, self.done = len(vm.trace.backwards), vm.steps, 0
+
+    def iterate(self, body: Callable[[], None]) -> None:
+        vm = self.vm
+        vm.spend(1)
+        vm.loops = (*vm.loops[:-1], Iteration(self.loop, self.done))
+        body()
+        vm.path, vm.frame.continued = vm.guards.either(vm.path, vm.frame.continued), NEVER
+        self.done += 1
+
+    def has_seen_enough(self) -> bool:
+        if not self.is_repetitive:
+            return False
+        backwards = [backward.site.node for backward in self.vm.trace.backwards[self.first_backward :]]
+        is_dear = self.vm.steps - self.first_step > _DEAR_LOOP_STEPS
+        if self.done == 1:  # an inner loop has repeated the training step already
+            return is_dear and len(set(backwards)) < len(backwards)
+        return self.done > 1 and (is_dear or len(backwards) > 2 or (bool(backwards) and self.loop.approximate))
+
+
+def each(vm: Machine, node: Located, iterable: Value, body: Callable[[Value], None]) -> None:
+    sequence = containers.as_sequence(vm, iterable)
+    loop = Loop(node, not sequence.exact)
+    with _running(vm, loop):
+        progress = _Progress(vm, loop, sequence.kind == "range" or not sequence.exact)
+        for item in list(sequence.items):
+            if not vm.path:
+                break
+            if progress.done and progress.has_seen_enough():
+                loop.approximate = True
+                break
+            if not isinstance(item, Maybe):
+                progress.iterate(partial(body, item))
+            elif present := vm.guards.both(vm.path, item.guard):
+                absent, vm.path = vm.guards.without(vm.path, item.guard), present
+                progress.iterate(partial(body, item.value))
+                vm.path = vm.guards.either(vm.path, absent)
+
+
+def run_for(vm: Machine, statement: ast.For) -> None:
+    counts_time = isinstance(statement.target, ast.Name) and _COUNTS_TIME.search(statement.target.id)
+
+    def body(item: Value) -> None:
+        if counts_time and isinstance(item, Const) and type(item.value) is int:
+            item = Const(item.value, costs.DATA)  # the loop may be cut short, yet `epoch > 5` comes true
+        statements.assign(vm, statement.target, item)
+        statements.run_block(vm, statement.body)
+
+    each(vm, statement, expressions.evaluate(vm, statement.iter), body)
+    if vm.path and statement.orelse:
+        statements.run_block(vm, statement.orelse)
+
+
+def run_while(vm: Machine, statement: ast.While) -> None:
+    loop = Loop(statement, approximate=True)
+    with _running(vm, loop):
+        progress = _Progress(vm, loop, is_repetitive=True)
+        while vm.path and progress.done < MAX_EXACT and not progress.has_seen_enough():
+            holds = vm.guards.both(vm.path, expressions.condition(vm, statement.test))
+            is_counted = holds == vm.path and not isinstance(statement.test, ast.Constant)
+            if not holds or (progress.done >= 2 and not is_counted):
+                break
+            progress.iterate(partial(statements.run_block, vm, statement.body))
+
+
+def run_break(vm: Machine) -> None:
+    vm.frame.broke, vm.path = vm.guards.either(vm.frame.broke, vm.path), NEVER
+
+
+def run_continue(vm: Machine) -> None:
+    vm.frame.continued, vm.path = vm.guards.either(vm.frame.continued, vm.path), NEVER
+
+
+def comprehend(vm: Machine, generators: list[ast.comprehension], emit: Callable[[], None]) -> None:
+    if not generators:
+        emit()
+        return
+    generator = generators[0]
+
+    def rest() -> Value:
+        comprehend(vm, generators[1:], emit)
+        return NONE
+
+    def body(item: Value) -> None:
+        statements.assign(vm, generator.target, item)
+        guard = vm.path
+        for test in generator.ifs:
+            guard = vm.guards.both(guard, expressions.condition(vm, test))
+        vm.under(guard, rest)
+
+    each(vm, generator.iter, expressions.evaluate(vm, generator.iter), body)
+
+
+def sample_range(start: int | None, stop: int | None, step: int | None) -> Seq:
+    if start is None or not step:
+        return containers.unknown_sequence(plain=True, kind="range")
+    if stop is None:
+        return Seq([Const(start, costs.DATA), Const(start + step, costs.DATA)], "range", exact=False)
+    numbers = range(start, stop, step)
+    if not numbers[MAX_EXACT:]:
+        return Seq([Const(n) for n in numbers], "range")
+    if numbers[64:]:
+        return sample_range(start, None, step)
+    return Seq([Const(n) for n in (numbers[0], numbers[1], numbers[-1])], "range", exact=False)

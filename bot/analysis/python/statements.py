@@ -1,0 +1,302 @@
+"""Runs statements."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Final
+
+from bot.analysis import costs
+from bot.analysis.autograd import modes, writes
+from bot.analysis.guards import ALWAYS, NEVER, Guard
+from bot.analysis.machine import Finished, Machine, OutOfBudget
+from bot.analysis.python import calls, containers, expressions, imports, loops, objects, operators
+from bot.analysis.values import NONE, Class, Function, Lazy, Scope, Seq, Unknown, Value
+
+_BINDINGS: Final = {
+    "staticmethod": "static",
+    "classmethod": "class",
+    "property": "property",
+    "cached_property": "property",
+}
+
+
+def run_block(vm: Machine, body: list[ast.stmt]) -> None:
+    frame = vm.frame
+    vm.spend(len(body))
+    for statement in body:
+        handler = _HANDLERS.get(type(statement))
+        if handler is None:
+            continue
+        frame.statement = frame.node = statement
+        path = vm.path
+        try:
+            handler(vm, statement)
+        except (OutOfBudget, Finished, MemoryError):
+            raise
+        except Exception as error:
+            # One statement that we model badly must not cost the answer; the trace says which it was.
+            vm.trace.failures.append(f"{frame.call.path}:{statement.lineno}: {error!r}")
+            vm.frame, vm.path = frame, path
+        if not vm.path:
+            return
+
+
+def bind_name(vm: Machine, name: str, value: Value) -> None:
+    scope = vm.frame.scope
+    if scope.outer_names:
+        scope = scope.outer_names.get(name, scope)
+    if vm.path == scope.birth:
+        scope.names[name] = value
+    else:
+        old = scope.names.get(name)
+        scope.names[name] = vm.updated(old.force() if isinstance(old, Lazy) else old, value, scope.birth)
+
+
+def assign(vm: Machine, target: ast.expr, value: Value) -> None:
+    if isinstance(target, ast.Name):
+        if isinstance(value, Unknown) and not value.is_named:
+            value.name, value.is_named = target.id, True
+        bind_name(vm, target.id, value)
+    elif isinstance(target, ast.Attribute):
+        if isinstance(value, Unknown) and not value.is_named:
+            value.name, value.is_named = target.attr, True
+        objects.set_attribute(vm, expressions.evaluate(vm, target.value), target.attr, value)
+    elif isinstance(target, ast.Subscript):
+        _assign_item(vm, target, expressions.evaluate(vm, target.value), expressions.evaluate(vm, target.slice), value)
+    elif isinstance(target, ast.Tuple | ast.List):
+        star = next((at for at, item in enumerate(target.elts) if isinstance(item, ast.Starred)), None)
+        for item, part in zip(target.elts, containers.unpack(vm, value, len(target.elts), star), strict=True):
+            assign(vm, item.value if isinstance(item, ast.Starred) else item, part)
+
+
+def _assign_item(vm: Machine, target: ast.Subscript, holder: Value, key: Value, value: Value) -> None:
+    vm.frame.node = target
+    written = vm.spread(holder, lambda one: containers.set_item(vm, one, key, value))
+    rebind(vm, target.value, holder, written)
+
+
+def rebind(vm: Machine, source: ast.expr, old: Value, new: Value) -> None:
+    """Give the name that a write went through the write's result, so that only other aliases observe it."""
+    if isinstance(source, ast.Name | ast.Attribute) and writes.is_result_of_write(vm, old, new):
+        if isinstance(source, ast.Attribute):
+            objects.set_attribute(vm, expressions.evaluate(vm, source.value), source.attr, new)
+        elif source.id in vm.frame.scope.names:
+            bind_name(vm, source.id, new)
+
+
+def _assign(vm: Machine, statement: ast.Assign) -> None:
+    value = expressions.evaluate(vm, statement.value)
+    for target in statement.targets:
+        assign(vm, target, value)
+
+
+def _annotated_assign(vm: Machine, statement: ast.AnnAssign) -> None:
+    if statement.value is not None:
+        assign(vm, statement.target, expressions.evaluate(vm, statement.value))
+
+
+def _augmented_assign(vm: Machine, statement: ast.AugAssign) -> None:
+    target = statement.target
+    if isinstance(target, ast.Subscript):
+        holder, key = expressions.evaluate(vm, target.value), expressions.evaluate(vm, target.slice)
+        old = containers.get_item(vm, holder, key)
+    else:
+        old = expressions.evaluate(vm, target)
+    operand = expressions.evaluate(vm, statement.value)
+    vm.frame.node = statement
+    new = operators.augmented(vm, statement.op, old, operand)
+    if isinstance(target, ast.Subscript):
+        _assign_item(vm, target, holder, key, new)
+    else:
+        assign(vm, target, new)
+
+
+def _expression(vm: Machine, statement: ast.Expr) -> None:
+    if not isinstance(statement.value, ast.Constant):
+        expressions.evaluate(vm, statement.value)
+
+
+def _spans(body: list[ast.stmt], lines: list[int]) -> bool:
+    return bool(body) and any(body[0].lineno <= line <= (body[-1].end_lineno or 0) for line in lines)
+
+
+def _condition(vm: Machine, statement: ast.If) -> Guard:
+    path = vm.frame.call.path
+    shown = [line for file, line in vm.context.frames if file == path]
+    if vm.frame.fixed_site or not (
+        _spans([statement], shown) or _spans([statement], vm.repository.training_lines(path))
+    ):
+        return expressions.condition(vm, statement.test)
+    # The way to the training is taken even where no default selects it.
+    tolerance, vm.tolerance = vm.tolerance, max(vm.tolerance, costs.OVERRIDE)
+    try:
+        guard = expressions.condition(vm, statement.test)
+    finally:
+        vm.tolerance = tolerance
+    in_body, in_else = _spans(statement.body, shown), _spans(statement.orelse, shown)
+    proven = guard if in_body else vm.guards.negate(guard)
+    if in_body != in_else and not vm.loops and vm.guards.both(proven, vm.path):
+        return ALWAYS if in_body else NEVER
+    return guard
+
+
+def _only_fails(body: list[ast.stmt]) -> bool:
+    return bool(body) and isinstance(body[-1], ast.Raise)
+
+
+def _if(vm: Machine, statement: ast.If) -> None:
+    guards, outer = vm.guards, vm.path
+    taken = guards.both(outer, _condition(vm, statement))
+    if taken == outer or (taken and _only_fails(statement.orelse)):
+        run_block(vm, statement.body)
+        return
+    if not taken or _only_fails(statement.body):
+        run_block(vm, statement.orelse)
+        return
+    skipped, grad_enabled = guards.without(outer, taken), vm.grad_enabled
+    ends = NEVER
+    limit = guards.cost(vm.frame.entry if vm.tolerance < costs.OVERRIDE else ALWAYS) + costs.DEEPEST
+    for arm, body in ((taken, statement.body), (skipped, statement.orelse)):
+        vm.path = arm
+        if body and guards.cost(arm) <= max(limit, guards.cost(outer) + costs.DATA):
+            run_block(vm, body)
+        ends = guards.either(ends, vm.path)
+    vm.path = ends
+    vm.grad_enabled |= grad_enabled
+
+
+def _match(vm: Machine, statement: ast.Match) -> None:
+    subject, remaining, ends = expressions.evaluate(vm, statement.subject), vm.path, NEVER
+    for case in statement.cases:
+        if isinstance(case.pattern, ast.MatchValue):
+            guard = operators.compare(vm, ast.Eq(), subject, expressions.evaluate(vm, case.pattern.value))
+        else:
+            is_default = isinstance(case.pattern, ast.MatchAs) and case.guard is None
+            guard = ALWAYS if is_default else vm.undecided((subject, case))
+        vm.path = vm.guards.both(remaining, guard)
+        remaining = vm.guards.without(remaining, guard)
+        if vm.path:
+            run_block(vm, case.body)
+        ends = vm.guards.either(ends, vm.path)
+    vm.path = vm.guards.either(ends, remaining)
+
+
+def _return(vm: Machine, statement: ast.Return) -> None:
+    value = NONE if statement.value is None else expressions.evaluate(vm, statement.value)
+    vm.frame.returns.append((vm.path, value))
+    vm.path = NEVER
+
+
+def _raise(vm: Machine, statement: ast.Raise) -> None:
+    # The reporter's run got through, so a raise that seems certain is our own imprecision.
+    vm.frame.raised = True
+    if vm.path != vm.frame.entry and vm.frame.returns:
+        vm.path = NEVER
+
+
+def _try(vm: Machine, statement: ast.Try) -> None:
+    run_block(vm, statement.body)
+    for body in (statement.orelse, statement.finalbody):
+        if vm.path:
+            run_block(vm, body)
+
+
+def _with(vm: Machine, statement: ast.With) -> None:
+    grad_enabled = vm.grad_enabled
+    for item in statement.items:
+        manager = expressions.evaluate(vm, item.context_expr)
+        vm.grad_enabled = modes.mode_of(vm, manager, vm.grad_enabled)
+        if item.optional_vars is not None:
+            assign(vm, item.optional_vars, manager)
+    try:
+        run_block(vm, statement.body)
+    finally:
+        vm.grad_enabled = grad_enabled
+
+
+def _decorator_name(decorator: ast.expr) -> str:
+    if isinstance(decorator, ast.Call):
+        decorator = decorator.func
+    return getattr(decorator, "id", None) or getattr(decorator, "attr", "")
+
+
+def _decorated(vm: Machine, value: Value, decorators: list[ast.expr]) -> Value:
+    for decorator in reversed(decorators):
+        name = _decorator_name(decorator)
+        if isinstance(value, Function) and name in _BINDINGS:
+            value.binding = _BINDINGS[name]
+        elif isinstance(value, Class) and name in ("dataclass", "define"):
+            value.is_dataclass = True
+        else:
+            result = calls.call(vm, expressions.evaluate(vm, decorator), [value], {})
+            # A decorator that we cannot follow most likely leaves the behaviour as it is.
+            if isinstance(result, Function | Class):
+                value = result
+    return value
+
+
+def _function(vm: Machine, statement: ast.FunctionDef) -> None:
+    if not any(
+        _decorator_name(decorator) in ("setter", "deleter", "overload") for decorator in statement.decorator_list
+    ):
+        function = expressions.make_function(vm, statement, statement.name)
+        bind_name(vm, statement.name, _decorated(vm, function, statement.decorator_list))
+
+
+def _class(vm: Machine, statement: ast.ClassDef) -> None:
+    frame, outer = vm.frame, vm.frame.scope
+    bases = Lazy(partial(expressions.evaluate_later, vm, ast.Tuple(statement.bases), outer, frame.module))
+    cls = Class(statement.name, {}, bases, frame.module, statement)
+    frame.scope, enclosing = Scope(cls.members, outer, vm.path), frame.defining
+    frame.defining = cls
+    try:
+        run_block(vm, statement.body)
+    finally:
+        frame.scope, frame.defining = outer, enclosing
+    if not statement.bases:
+        bases.value = Seq([])
+    bind_name(vm, statement.name, _decorated(vm, cls, statement.decorator_list))
+
+
+def _declare(vm: Machine, statement: ast.Global | ast.Nonlocal) -> None:
+    scope = vm.frame.scope
+    scope.outer_names = scope.outer_names or {}
+    for name in statement.names:
+        outer = scope.parent if isinstance(statement, ast.Nonlocal) else None
+        while outer is not None and name not in outer.names:
+            outer = outer.parent
+        scope.outer_names[name] = outer or vm.frame.module.scope
+
+
+def _delete(vm: Machine, statement: ast.Delete) -> None:
+    for target in statement.targets:
+        if isinstance(target, ast.Subscript):
+            holder = expressions.evaluate(vm, target.value)
+            containers.delete_item(vm, holder, expressions.evaluate(vm, target.slice))
+
+
+_HANDLERS: Final[dict[type, Callable[[Machine, Any], None]]] = {
+    ast.Assign: _assign,
+    ast.AnnAssign: _annotated_assign,
+    ast.AugAssign: _augmented_assign,
+    ast.Expr: _expression,
+    ast.If: _if,
+    ast.Match: _match,
+    ast.For: lambda vm, statement: loops.run_for(vm, statement),
+    ast.While: lambda vm, statement: loops.run_while(vm, statement),
+    ast.Break: lambda vm, statement: loops.run_break(vm),
+    ast.Continue: lambda vm, statement: loops.run_continue(vm),
+    ast.Return: _return,
+    ast.Raise: _raise,
+    ast.Try: _try,
+    ast.With: _with,
+    ast.FunctionDef: _function,
+    ast.ClassDef: _class,
+    ast.Import: lambda vm, statement: imports.run_import(vm, statement),
+    ast.ImportFrom: lambda vm, statement: imports.run_import_from(vm, statement),
+    ast.Global: _declare,
+    ast.Nonlocal: _declare,
+    ast.Delete: _delete,
+}

@@ -1,0 +1,133 @@
+"""Finds modules and definitions in a source tree by their text, without parsing more than is needed."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import sys
+from functools import cached_property
+from typing import TYPE_CHECKING, Final
+
+if TYPE_CHECKING:
+    from bot.source import SourceTree
+
+_CLASS: Final = re.compile(r"\nclass\s+(\w+)")
+_METHOD: Final = re.compile(r"def (\w+)\(\s*self")
+_REGISTERS: Final = re.compile(r"\n(?:@[\w.]*|[\w.]+\.|)(?i:regist)\w*")
+_TRAINS: Final = re.compile(r"\.backward\(|(?<![a-z])(?:train|fit)\w*\(|DistributedDataParallel\(|DDP\(")
+_NEVER_LOCAL: Final = frozenset({"torch", "numpy", "torchvision", "yaml", *sys.stdlib_module_names})
+
+
+class Repository:
+    def __init__(self, tree: SourceTree) -> None:
+        self.tree = tree
+        self._resolved: dict[tuple[str, str, str], str | None] = {}
+        self._training_lines: dict[str, list[int]] = {}
+
+    @cached_property
+    def _by_last_name(self) -> dict[str, list[str]]:
+        """Module files and package folders, without ".py", by their last component."""
+        stems: dict[str, None] = {}
+        for path in self.tree.python_paths:
+            stem = path.removesuffix(".py").removesuffix("/__init__")
+            while stem and stem not in stems:
+                stems[stem] = None
+                stem = posixpath.dirname(stem)
+        index: dict[str, list[str]] = {}
+        for stem in stems:
+            index.setdefault(posixpath.basename(stem), []).append(stem)
+        return index
+
+    def module_at(self, stem: str) -> str | None:
+        """The file that a path without its suffix is imported from, or the folder of a namespace package."""
+        for path in (posixpath.join(stem, "__init__.py"), f"{stem}.py"):
+            if path in self.tree:
+                return path
+        return stem if not stem or stem in self._by_last_name.get(posixpath.basename(stem), ()) else None
+
+    def resolve(self, dotted: str, importer: str, script: str) -> str | None:
+        """Where an absolute import leads. Scripts extend `sys.path` freely, so any folder may be a root."""
+        key = (dotted, posixpath.dirname(importer), script)
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(dotted, importer, script)
+        return self._resolved[key]
+
+    def _resolve(self, dotted: str, importer: str, script: str) -> str | None:
+        relative = dotted.replace(".", "/")
+        found: list[tuple[tuple[bool, bool, bool, bool, int, int], str]] = []
+        for stem in self._by_last_name.get(dotted.rpartition(".")[2], ()):
+            path = self.module_at(stem)
+            if path is None or path == importer or not f"/{stem}".endswith(f"/{relative}"):
+                continue
+            root = stem.removesuffix(relative)
+            beside_script = root.rstrip("/") == posixpath.dirname(script or importer)
+            is_package = f"{root}__init__.py" in self.tree
+            encloses = importer.startswith(root) or script.startswith(root)
+            top = dotted.partition(".")[0]
+            if top in _NEVER_LOCAL and (top == "torch" or is_package or not encloses or "." not in dotted):
+                continue
+            if is_package and not encloses and "." not in dotted:
+                continue
+            near = shared_folders(stem, script or importer)
+            found.append(((path.endswith(".py"), beside_script, not is_package, encloses, near, -len(stem)), path))
+        return max(found)[1] if found else None
+
+    def siblings(self, folder: str) -> list[str]:
+        """The names of the modules and packages in a folder."""
+        prefix = f"{folder}/" if folder else ""
+        inside = (path[len(prefix) :] for path in self.tree.python_paths if path.startswith(prefix))
+        names = dict.fromkeys(rest.partition("/")[0].removesuffix(".py") for rest in inside)
+        return [name for name in names if name != "__init__"]
+
+    @cached_property
+    def _classes(self) -> dict[str, list[str]]:
+        return self._index(_CLASS)
+
+    @cached_property
+    def _methods(self) -> dict[str, list[str]]:
+        return self._index(_METHOD)
+
+    def _index(self, pattern: re.Pattern[str]) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for path in self.tree.python_paths:
+            for name in set(pattern.findall("\n" + self.tree.text(path))):
+                index.setdefault(name, []).append(path)
+        return index
+
+    def defining_class(self, name: str, near: str) -> list[str]:
+        return sorted(self._classes.get(name, ()), key=lambda path: -shared_folders(path, near))
+
+    def defining_method(self, name: str) -> list[str]:
+        return self._methods.get(name, [])
+
+    @cached_property
+    def registering(self) -> list[str]:
+        """The files that register something when they are imported."""
+        texts = ((path, self.tree.text(path)) for path in self.tree.python_paths)
+        return [path for path, text in texts if ("egist" in text or "EGIST" in text) and _REGISTERS.search("\n" + text)]
+
+    @cached_property
+    def shipped_options(self) -> dict[str, list[str]]:
+        """The values that the repository's shell scripts give to each command-line flag."""
+        options: dict[str, list[str]] = {}
+        for path in [path for path in self.tree.paths if path.endswith(".sh")][:200]:
+            for flag, value in re.findall(r"\s(--[\w-]+)(?:[= ]+['\"]?([\w./][\w./-]*))?", self.tree.text(path)):
+                if value not in options.setdefault(flag, []):
+                    options[flag].append(value)
+        return options
+
+    def training_lines(self, path: str) -> list[int]:
+        """Lines that start or do the training, so that a branch round them is worth taking."""
+        if path not in self._training_lines:
+            lines = enumerate(self.tree.lines(path), 1) if _TRAINS.search(self.tree.text(path)) else iter(())
+            self._training_lines[path] = [number for number, line in lines if _TRAINS.search(line.partition("#")[0])]
+        return self._training_lines[path]
+
+
+def shared_folders(a: str, b: str) -> int:
+    count = 0
+    for ours, theirs in zip(a.split("/")[:-1], b.split("/")[:-1], strict=False):
+        if ours != theirs:
+            break
+        count += 1
+    return count

@@ -1,0 +1,224 @@
+"""The abstract values that stand for a program's objects. They compare and hash by identity."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Final
+
+from bot.analysis.guards import ALWAYS, Guard
+
+if TYPE_CHECKING:
+    from bot.analysis.events import Node, Site, Storage
+    from bot.analysis.machine import Machine
+    from bot.analysis.shapes import Shape
+
+
+class Value:
+    __slots__ = ()
+
+
+Args = list[Value]
+Keywords = dict[str, Value]
+Members = dict[Hashable, Value]
+
+
+@dataclass(slots=True, eq=False)
+class Const(Value):
+    value: Any
+    doubt: float = 0.0  # what it costs to assume another value; 0 for a literal
+    others: tuple[Any, ...] = ()  # values that other shipped configs give it
+    site: Site | None = None  # for a literal True, which may end up as an `inplace` flag
+
+
+NONE: Final = Const(None)
+TRUE: Final = Const(True)
+FALSE: Final = Const(False)
+
+
+@dataclass(slots=True, eq=False)
+class Unknown(Value):
+    """Anything. It becomes a tensor, a module or a container according to how it is used."""
+
+    name: str = ""
+    plain: bool = False  # a number, string or array: never a tensor
+    is_named: bool = False  # `name` is the variable that it was first stored in
+    node: Node | None = None  # it may hold tensors that depend on this node
+    parent: Unknown | None = None
+    members: Members | None = None
+    tensor: Tensor | None = None
+    surely_tensor: bool = False
+    weight: Tensor | None = None  # stands for its parameters, once it is used as a module
+    pattern: str | None = None  # for a string with known parts: a glob
+    shape_of: Tensor | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Choice(Value):
+    """One of several values. The guards exclude one another; where none holds, there is no value."""
+
+    options: list[tuple[Guard, Value]]
+
+
+@dataclass(slots=True, eq=False)
+class Maybe(Value):
+    """An item of a sequence that is present only under a guard."""
+
+    guard: Guard
+    value: Value
+
+
+@dataclass(slots=True, eq=False)
+class Seq(Value):
+    items: list[Value]
+    kind: str = "list"  # or "tuple", "set", "range"
+    exact: bool = True  # False: the items are samples of a longer sequence
+    birth: Guard = ALWAYS
+    depth: int = 0  # the loops that were open when it was made
+    fields: tuple[str, ...] = ()  # of a named tuple
+
+
+@dataclass(slots=True, eq=False)
+class Dict(Value):
+    """A mapping. Keys are Python constants, or values by identity."""
+
+    items: Members
+    exact: bool = True  # False: it may have keys that we do not know
+    birth: Guard = ALWAYS
+    module: PyModule | None = None  # when it is a module's namespace
+    factory: Value | None = None  # of a defaultdict
+    is_global: bool = False  # made while a module was imported, as registries are
+
+
+@dataclass(slots=True, eq=False)
+class Scope:
+    names: Members
+    parent: Scope | None
+    birth: Guard
+    outer_names: dict[str, Scope] | None = None  # declared global or nonlocal
+
+
+@dataclass(slots=True, eq=False)
+class PyModule(Value):
+    path: str  # a file, or a folder for a namespace package
+    scope: Scope
+    is_summary: bool = False
+    stars: list[str] = field(default_factory=list)  # paths; ":name" for a module outside the repository
+
+
+@dataclass(slots=True, eq=False)
+class Lazy(Value):
+    """An import or definition that is carried out when its name is first read."""
+
+    load: Callable[[], Value]
+    value: Value | None = None
+
+    def force(self) -> Value:
+        if self.value is None:
+            self.value = Unknown()  # what a circular import sees
+            try:
+                self.value = self.load()
+            except BaseException:
+                self.value = None
+                raise
+        return self.value
+
+
+@dataclass(slots=True, eq=False)
+class External(Value):
+    """Something imported from outside the repository, known by its dotted name."""
+
+    name: str
+
+
+@dataclass(slots=True, eq=False)
+class Function(Value):
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    name: str
+    closure: Scope
+    module: PyModule
+    owner: Class | None = None
+    class_scope: Scope | None = None  # where a method's defaults are evaluated
+    binding: str = "method"  # or "static", "class", "property"
+    grad_mode: bool | None = None  # set by a no_grad or enable_grad decorator
+
+
+@dataclass(slots=True, eq=False)
+class Native(Value):
+    """A callable that the interpreter implements itself."""
+
+    run: Callable[[Machine, Args, Keywords], Value]
+    name: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Bound(Value):
+    """A method with its receiver, or a `functools.partial`."""
+
+    function: Value
+    args: Args
+    keywords: Keywords | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Class(Value):
+    name: str
+    members: Members
+    bases: Lazy
+    module: PyModule
+    node: ast.ClassDef
+    is_dataclass: bool = False
+    mro: list[Class] | None = None
+    lineage: frozenset[str] = frozenset()  # names of the summarised and outside classes that it derives from
+    has_unseen_base: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Instance(Value):
+    cls: Class
+    members: Members
+    birth: Guard
+    site: Site
+    contents: Seq | Dict | None = None  # when its class derives from list or dict
+
+
+@dataclass(slots=True, eq=False)
+class Super(Value):
+    after: Class
+    receiver: Value
+
+
+@dataclass(slots=True, eq=False)
+class Slice(Value):
+    start: Value
+    stop: Value
+    step: Value
+
+
+@dataclass(slots=True, eq=False)
+class Tensor(Value):
+    storage: Storage
+    node: Node | None
+    requires_grad: Guard
+    shape: Shape
+    dtype: str | None
+    site: Site
+    order: int
+    base: Tensor | None = None  # the tensor that it is a view of
+    view_op: str | None = None
+    contiguous: bool = True
+    detached: bool = False
+
+
+def constant(value: Value | None, default: Any = None) -> Any:
+    """The Python value of a constant, else `default`."""
+    return value.value if isinstance(value, Const) else default
+
+
+def integer(value: Value | None) -> int | None:
+    return value.value if isinstance(value, Const) and type(value.value) is int else None
+
+
+def number() -> Unknown:
+    return Unknown(plain=True)

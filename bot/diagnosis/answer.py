@@ -1,0 +1,86 @@
+"""Puts the answer together: search, verdict, fix and replay."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from bot.analysis.hazards import Hazard, find_hazards
+from bot.analysis.interpreter import Interpreter
+from bot.analysis.repository import Repository
+from bot.diagnosis.findings import finding_of, places_of
+from bot.diagnosis.model import Diagnosis, Facts, Finding, Fix, Verdict
+from bot.diagnosis.rules import load_rules, rule_for_report
+from bot.diagnosis.search import Search
+from bot.diagnosis.setting import setting_of
+from bot.diagnosis.verdict import Cause, causes_of, judge
+from bot.fixes import propose
+from bot.fixes.request import FixRequest
+from bot.report.model import Report
+from bot.source import SourceTree
+
+_PARTIAL = "The analysis used up its step budget before it had read everything."
+
+
+def _finding(search: Search, cause: Cause) -> Finding:
+    candidate, setting = cause.candidate, search.setting
+    is_certain = setting.torch == candidate.version
+    finding = finding_of(
+        search.tree, candidate.hazard, cause.companions, setting.torch if is_certain else None, search.report
+    )
+    twins = places_of(search.tree, (twin.hazard.write.site for twin in cause.twins))
+    return replace(finding, clues=tuple(candidate.evidence.clues), twins=twins)
+
+
+def _with_fix(search: Search, cause: Cause, finding: Finding) -> Finding:
+    candidate, setting = cause.candidate, search.setting
+
+    def reanalyse(tree: SourceTree) -> list[Hazard]:
+        return find_hazards(Interpreter(Repository(tree), setting.context).run(candidate.entry))
+
+    request = FixRequest(
+        search.tree,
+        candidate.hazard,
+        cause.companions,
+        tuple(search.hazards[candidate.hazard.trace]),
+        load_rules()[finding.rule].strategies,
+        candidate.version,
+        setting.torch == candidate.version,
+        reanalyse,
+    )
+    result = propose(request)
+    return replace(finding, fix=result) if isinstance(result, Fix) else replace(finding, no_fix_reason=result.reason)
+
+
+def _with_replay(search: Search, cause: Cause, finding: Finding) -> Finding:
+    from bot.replay import replay
+
+    strategy = finding.fix.strategy if finding.fix else None
+    outcome = replay(cause.candidate.hazard.chain, strategy, cause.candidate.version, search.setting.context.device)
+    if outcome.status == "contradicted":
+        return replace(finding, replay=outcome, fix=None, no_fix_reason="Real torch did not bear the analysis out.")
+    return replace(finding, replay=outcome)
+
+
+def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
+    setting = setting_of(report, tree)
+    search = Search(tree, report, setting)
+    verdict, causes = judge(causes_of(search, search.explore()))
+    findings = [_finding(search, cause) for cause in causes]
+    if verdict is Verdict.LOCATED:
+        findings[0] = _with_fix(search, causes[0], findings[0])
+        if with_replay:
+            findings[0] = _with_replay(search, causes[0], findings[0])
+            if findings[0].replay and findings[0].replay.status == "contradicted":
+                verdict = Verdict.SUSPECTS
+    rule = None if findings else rule_for_report(report)
+    is_partial = search.is_partial and verdict is not Verdict.LOCATED
+    return Diagnosis(
+        verdict,
+        report,
+        tuple(findings),
+        rule and rule.id,
+        Facts(torch=setting.torch),
+        setting.backward_is_foreign,
+        unreadable=tree.unreadable,
+        limits=(*report.limits, *tree.limits, *([_PARTIAL] if is_partial else [])),
+    )

@@ -1,0 +1,140 @@
+"""Chooses entry points, from those that the report points at to the whole repository, until the answer is clear."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import islice
+from typing import Final
+
+from bot.analysis import costs
+from bot.analysis.entries import Entries
+from bot.analysis.events import Trace
+from bot.analysis.hazards import Hazard, find_hazards
+from bot.analysis.interpreter import Entry, Interpreter
+from bot.analysis.repository import Repository
+from bot.diagnosis.ranking import CONTRADICTION, Candidate, passes_through, weigh
+from bot.diagnosis.setting import Setting
+from bot.report.model import Report
+from bot.source import SourceTree
+
+_SCRIPT_STEPS: Final = 150_000
+_FUNCTION_STEPS: Final = 80_000
+_MODEL_STEPS: Final = 200_000
+_OPTION_STEPS: Final = 200_000
+_CHARACTERS_PER_STEP: Final = 15  # parsing costs time too
+
+
+class Search:
+    def __init__(self, tree: SourceTree, report: Report, setting: Setting) -> None:
+        self.tree, self.report, self.setting = tree, report, setting
+        repository = Repository(tree)
+        self.interpreter = Interpreter(repository, setting.context)
+        self.entries = Entries(repository, setting.context)
+        self.candidates: list[Candidate] = []
+        self.hazards: dict[Trace, list[Hazard]] = {}
+        self.scripts: list[tuple[Entry, float, Trace, int]] = []
+        self.steps = 0
+        self.is_partial = False
+
+    def run(self, entry: Entry, remoteness: float) -> Trace:
+        trace = self.interpreter.run(entry)
+        self.steps += trace.steps
+        hazards = find_hazards(trace)
+        if hazards:
+            self.hazards[trace] = hazards
+        weighed = (weigh(hazard, entry, remoteness, self.report, self.setting) for hazard in hazards)
+        self.candidates += [candidate for candidate in weighed if candidate.evidence.against < CONTRADICTION]
+        return trace
+
+    def has_answer(self, slack: float = 0.0) -> bool:
+        """Some hazard fits the message and needs little to be assumed."""
+        return any(
+            one.evidence.against <= 0.35 + slack and one.hazard.cost + one.remoteness <= 0.95 + slack
+            for one in self.candidates
+        )
+
+    def explore(self) -> list[Candidate]:
+        named = self.entries.named_scripts()
+        for path in named:
+            self._run_script(path, 0.0)
+        if not self.has_answer():
+            self._traceback_functions()
+        if not self.has_answer() and not (named and self.setting.backward_frames):
+            self._likely_scripts(named)
+        if not self.has_answer():
+            self._other_options()
+        if not self.has_answer():
+            self._training_functions()
+        if not self.has_answer():
+            self._models()
+        return sorted(self.candidates, key=lambda candidate: round(candidate.penalty, 1))
+
+    def _run_script(self, path: str, remoteness: float) -> None:
+        entry = Entry("script", path)
+        trace = self.run(entry, remoteness)
+        self.is_partial |= trace.exhausted
+        self.scripts.append((entry, remoteness, trace, self.interpreter.config_count))
+
+    def _likely_scripts(self, named: list[str]) -> None:
+        limit = self.steps + _SCRIPT_STEPS
+        scripts = (path for path in self.entries.likely_scripts() if path not in named)
+        for position, path in enumerate(islice(scripts, 8)):
+            if self.steps > (limit - _SCRIPT_STEPS // 2 if self.has_answer() else limit):
+                break
+            is_mentioned = self.entries.mentions(path) > 0
+            self._run_script(path, (0.1 if is_mentioned else 0.3) + min(0.1 * position, 0.4) + 0.2 * bool(named))
+
+    def _reached_the_backward(self) -> bool:
+        frame = self.setting.backward_frames[-1]
+        return any(
+            backward.parameters and passes_through(backward.site, frame)
+            for _, _, trace, _ in self.scripts
+            for backward in trace.backwards
+        )
+
+    def _traceback_functions(self) -> None:
+        if self.setting.backward_is_ours and self._reached_the_backward():
+            return
+        for frame in (*self.setting.backward_frames[::-1][:3], *self.setting.forward_frames[::-1][:2]):
+            entry = self.entries.function_at(frame.path, frame.line)
+            if entry is not None and not self.has_answer():
+                self.run(entry, 0.2)
+
+    def _other_options(self) -> None:
+        limit = self.steps + _OPTION_STEPS
+        trained = sorted(self.scripts, key=lambda script: not script[2].forwards)[:3]
+        for entry, remoteness, trace, _ in trained:
+            if trace.pruned and self.steps < limit and not self.has_answer(slack=0.4):
+                self.run(replace(entry, tolerance=costs.OVERRIDE), remoteness)
+        for entry, remoteness, _, config_count in trained[:1]:
+            for rank in range(1, min(config_count, 5)):
+                if self.steps < limit and not self.has_answer():
+                    self.run(replace(entry, config_rank=rank), remoteness + 0.2)
+
+    def _training_functions(self) -> None:
+        limit = self.steps + _FUNCTION_STEPS
+        files = self.entries.training_files
+        if self.setting.backward_is_ours or self.setting.backward_is_foreign:
+            return
+        for position, path in enumerate(files[:12]):
+            for entry, node in self.entries.training_functions(path):
+                if node not in self.interpreter.entered and self.steps < limit:
+                    self.run(entry, 0.7 + min(0.05 * position, 0.4) - 0.3 * bool(self.entries.mentions(path)))
+
+    def _models(self) -> None:
+        limit = self.steps + _MODEL_STEPS
+        roots = [entry.path for entry, *_ in self.scripts] + self.entries.anchors
+        reached = self.entries.closure(roots) | dict.fromkeys(self.interpreter.imported, 0)
+        entered_by_scripts = set(self.interpreter.entered)
+        for path in self.entries.model_files(reached):
+            if self.steps > limit:
+                self.is_partial = True
+                return
+            self.steps += 0 if path in self.interpreter.imported else len(self.tree.text(path)) // _CHARACTERS_PER_STEP
+            remoteness = 0.9 if path in reached or not roots else 1.5
+            remoteness -= 0.4 * bool(self.entries.mentions(path) or path in self.entries.anchors)
+            for entry, code in self.entries.model_entries(path):
+                if not self.interpreter.entered.issuperset(code) or (
+                    entry.kind == "class" and code[0] in entered_by_scripts
+                ):
+                    self.run(entry, remoteness - 0.3 * bool(self.entries.mentions(entry.name)))

@@ -1,0 +1,62 @@
+"""Decides how sure the ranking is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Final
+
+from bot.analysis.hazards import Hazard
+from bot.diagnosis.findings import companions_of
+from bot.diagnosis.model import Verdict
+from bot.diagnosis.ranking import Candidate
+from bot.diagnosis.search import Search
+from bot.source import SourceTree
+
+_MARGIN: Final = 0.45
+_MOST_AGAINST: Final = 1.5
+_MOST_ASSUMED: Final = 1.9
+_WORST_LOCATED: Final = 2.0
+_WORST_SUSPECT: Final = 3.2
+_MAX_SUSPECTS: Final = 3
+
+
+@dataclass(frozen=True)
+class Cause:
+    candidate: Candidate
+    companions: tuple[Hazard, ...]
+    twins: tuple[Candidate, ...]
+
+
+def _statement(tree: SourceTree, candidate: Candidate) -> tuple[str, str]:
+    site = candidate.hazard.write.site
+    return "".join(tree.lines(site.path)[site.line - 1].partition("#")[0].split()), candidate.hazard.save.op
+
+
+def causes_of(search: Search, ranked: list[Candidate]) -> list[Cause]:
+    """One cause for each set of writes that a single run meets, with its exact twins elsewhere."""
+    best: dict[object, Candidate] = {}
+    for candidate in ranked:
+        best.setdefault(candidate.key, candidate)
+    remaining, causes = list(best.values()), []
+    while remaining and len(causes) < _MAX_SUSPECTS:
+        first, *rest = remaining
+        companions = companions_of(first.hazard, search.hazards[first.hazard.trace], first.version)
+        covered = {write.site.key for hazard in (first.hazard, *companions) for write in hazard.writes}
+        rest = [other for other in rest if other.hazard.write.site.key not in covered]
+        text = _statement(search.tree, first)
+        twins = [o for o in rest if _statement(search.tree, o) == text and o.hazard.cost < _MOST_ASSUMED]
+        causes.append(Cause(first, companions, tuple(twins)))
+        remaining = [other for other in rest if other not in twins]
+    return causes
+
+
+def judge(causes: list[Cause]) -> tuple[Verdict, list[Cause]]:
+    plausible = [cause for cause in causes if cause.candidate.penalty <= _WORST_SUSPECT]
+    if not plausible:
+        return Verdict.UNLOCATED, []
+    first = plausible[0].candidate
+    is_sound = first.evidence.against <= _MOST_AGAINST and first.hazard.cost <= _MOST_ASSUMED
+    is_unrivalled = all(rival.candidate.penalty >= first.penalty + _MARGIN for rival in plausible[1:])
+    if is_sound and is_unrivalled and first.penalty <= _WORST_LOCATED:
+        return Verdict.LOCATED, plausible[:1]
+    return Verdict.SUSPECTS, plausible

@@ -1,0 +1,28 @@
+"""What is asked of the fixer, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bot.analysis.events import Version
+from bot.analysis.hazards import Hazard
+from bot.analysis.kinds import Strategy
+from bot.source import SourceTree
+
+
+@dataclass(frozen=True)
+class FixRequest:
+    tree: SourceTree
+    hazard: Hazard
+    companions: tuple[Hazard, ...]  # the other hazards that the same run would trip on, at any write
+    known: tuple[Hazard, ...]  # every hazard of the same trace, so that a new one can be told from an old one
+    strategies: tuple[Strategy, ...]  # the rule's, in order of preference
+    torch: Version  # the reporter's, stated or likeliest
+    torch_is_stated: bool
+    reanalyse: Callable[[SourceTree], list[Hazard]]  # runs the same entry point on a patched tree
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str  # why no diff is offered, in our own words
