@@ -12,7 +12,7 @@ x-doctor: &doctor
   security_opt: ["no-new-privileges:true"]
   volumes: ["data:/data"]
   env_file: .env
-  environment:
+  environment: &settings
     DATABASE_URL: postgresql://doctor@postgres/doctor
     PGPASSWORD: ${POSTGRES_PASSWORD:?add POSTGRES_PASSWORD to .env}
     HOST: 0.0.0.0
@@ -26,6 +26,9 @@ services:
   web:
     <<: *doctor
     command: [serve, --no-worker]
+    environment:
+      <<: *settings
+      PRIVATE_KEY: "" # the one process that strangers can reach has no use for the key
     # On loopback only: a reverse proxy in front of it provides TLS.
     ports: ["127.0.0.1:${PORT:-3000}:3000"]
 

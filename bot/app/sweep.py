@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Sweep:
-    """Reads each part of GitHub's list about once and remembers the failures, so a sweep's cost follows new traffic."""
+    """Reads only the recent end of GitHub's list and remembers the failures, so a sweep's cost follows new traffic."""
 
     def __init__(
         self, engine: sa.Engine, credentials: AppCredentials, interval: float, clock: Callable[[], float] = time.time
