@@ -1,0 +1,33 @@
+"""The real libraries agree with the programs. They are no dependencies of ours, so each runs only where installed."""
+
+import runpy
+import sys
+
+import pytest
+
+from tests.libraries.cases import ERROR, SCRIPT, load_cases
+
+
+def failure(case, folder, monkeypatch, *, faulty):
+    """What torch says after the fixed part of its message; None if the program runs through."""
+    for path, text in case.files(faulty=faulty).items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "argv", [SCRIPT])
+    try:
+        runpy.run_path(str(folder / SCRIPT), run_name="__main__")
+    except RuntimeError as error:
+        if ERROR not in str(error):
+            raise
+        return str(error).partition(ERROR)[2].partition(" Hint:")[0]
+    except SystemExit as stop:
+        assert not stop.code
+    return None
+
+
+@pytest.mark.parametrize("case", list(load_cases()), ids=str)
+def test_torch_rejects_the_fault_and_accepts_the_near_miss(case, tmp_path, monkeypatch):
+    pytest.importorskip(case.library)
+    assert failure(case, tmp_path / "sound", monkeypatch, faulty=False) is None
+    assert failure(case, tmp_path / "faulty", monkeypatch, faulty=True) == case.message
