@@ -149,12 +149,19 @@ def _hazards_of(trace: Trace, save: Save, backward: Backward | None, cost: float
             return
 
 
+def _unpacking_order(save: Save) -> tuple[int, bool, str, int]:
+    """A node unpacks its inputs by their names in torch's schema, where most call the first `self`, then results."""
+    keeps_name = save.op.startswith("conv") or save.op.endswith("_norm") or "bias" in save.needs_grad
+    name = "self" if save.operand == "input" and not keeps_name else save.operand
+    return -save.node.order, save.operand == "result", "" if save.op in ("custom", "unseen") else name, save.order
+
+
 def find_hazards(trace: Trace) -> list[Hazard]:
     """In the order that torch would meet them: by backward, and within one the latest op first."""
     reached: list[tuple[Save, Backward | None, float, bool]] = [
         (save, backward, cost, is_freed)
         for backward in trace.backwards
-        for save, cost, is_freed in sorted(backward.spoiled, key=lambda entry: (-entry[0].node.order, entry[0].order))
+        for save, cost, is_freed in sorted(backward.spoiled, key=lambda entry: _unpacking_order(entry[0]))
     ]
     unreached = (save for save in reversed(trace.spoiled) if save.node.first_backward is None and save.op != "unseen")
     reached += [(save, None, 0.0, False) for save in unreached if save.tensor.storage.role != "parameter"]

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import Final
 
 from bot.analysis import shapes
-from bot.analysis.events import Site, Version, Write
+from bot.analysis.events import Site, Storage, Version, Write
 from bot.analysis.hazards import Hazard
 from bot.analysis.ops import node_stem
 from bot.analysis.shapes import Shape
 
 _PRINTS_CURRENT_NODE_SINCE: Final = (1, 10)
+_FUSES_LINEAR_BIAS_SINCE: Final = (2, 2)  # at every rank; before, it depends on the release and the rank
+_FUSES_CONVOLUTION_BIAS_SINCE: Final = (1, 11)
 UNKNOWN_NODE: Final = "?"
 Interval = tuple[int, float]
 
@@ -24,6 +26,33 @@ class Prediction:
     dtype: str | None  # "floating", an integral dtype's name, or None when we cannot tell
     expected: Interval | None  # None for parameters, buffers and tensors made by unseen code
     writes: Interval  # actual minus expected
+
+
+@dataclass(frozen=True)
+class _Birth:
+    """What a composite op has done to its result before returning it."""
+
+    writes: tuple[int, int] = (0, 0)
+    is_view: tuple[bool, ...] = (False,)  # the possibilities, likeliest first
+
+
+def _birth(storage: Storage, version: Version) -> _Birth:
+    node = storage.root.node if storage.root else None
+    if node is None or not node.saves:
+        return _Birth()
+    op, has_bias = node.saves[0].op, "bias" in node.saves[0].needs_grad
+    rank = shapes.rank(storage.root.shape) if storage.root else None
+    if op == "linear" and has_bias and rank != 2:
+        # Either a view of one addmm, or a matmul to which the bias is added in place.
+        if rank is None or version < _FUSES_LINEAR_BIAS_SINCE:
+            return _Birth((0, 1), (False, True))
+        is_dense = all(save.tensor.contiguous for save in node.saves if save.operand == "input")
+        return _Birth((0, 0), (True,)) if is_dense else _Birth((0, 1), (False, True))
+    if op in ("instance_norm", "einsum") or (op.startswith("conv") and rank == int(op[-2]) + 1):
+        return _Birth(is_view=(True, False))
+    if op.startswith("conv") and has_bias and version < _FUSES_CONVOLUTION_BIAS_SINCE:
+        return _Birth((0, 1))  # cuDNN's result has the bias added in place
+    return _Birth({"gru_cell": (0, 2), "lstm_cell": (0, 1)}.get(op, (0, 0)))  # CUDA fuses what the CPU does in place
 
 
 def _count(hazard: Hazard, writes: list[Write] | tuple[Write, ...], until: Site | None) -> Interval:
@@ -45,7 +74,8 @@ def _last_tracked_names(hazard: Hazard) -> list[str | None]:
         if write.node is not None and not write.tensor.detached:
             names.append("CopySlices" if write.tensor.base is not None else write.node.name)
             if write.op in ("setitem", "index_put_") and write.tensor.base is None:
-                names += ["CopySlices", "CopyBackwards" if write.op == "setitem" else "IndexPutBackward0"]
+                # Releases differ in which indexes take a view first, and an index may not be what it seems.
+                names += ["CopySlices", "IndexPutBackward0" if write.op == "index_put_" else "CopyBackwards"]
             if hazard.trace.guards.implies(hazard.guard, write.guard):
                 return names
     return [*names, hazard.save.producer]
@@ -66,7 +96,13 @@ def _forms(hazard: Hazard, version: Version) -> list[tuple[str | None, Shape]]:
     elif tensor.base is not None and has_grad and not tensor.detached:
         own = [("AsStridedBackward0", shape)]
     else:
-        own = [(name, shape) for name in ([save.producer] if tensor.detached else _last_tracked_names(hazard))]
+        names = [save.producer] if tensor.detached else _last_tracked_names(hazard)
+        as_view = ["AsStridedBackward0"] if has_grad and not tensor.detached else names
+        own = [
+            (name, shape)
+            for is_view in _birth(tensor.storage, version).is_view
+            for name in (as_view if is_view else names)
+        ]
 
     def inner(old_name: str, inner_shape: Shape) -> tuple[str | None, Shape]:
         return (None if not has_grad else "AsStridedBackward0" if is_current else old_name), inner_shape
@@ -79,6 +115,8 @@ def _forms(hazard: Hazard, version: Version) -> list[tuple[str | None, Shape]]:
         return [flat, *own] if rank is None or not tensor.contiguous else [flat]
     if save.inner_view is not None and save.inner_view != "flattened":
         return [inner(UNKNOWN_NODE, shapes.ANY), *own]
+    if save.op.startswith("conv") and save.operand == "input" and rank == int(save.op[-2]) + 1:
+        return [inner("UnsqueezeBackward0", (1, *save.shape))]  # it is given a batch dimension
     if save.op in ("matmul", "conv1d", "instance_norm", "group_norm", "layer_norm") and rank != 2:
         return [*own, inner(UNKNOWN_NODE, shapes.ANY)]  # these regroup their operands, depending on rank and release
     return own
@@ -90,7 +128,9 @@ def predict(hazard: Hazard, version: Version) -> list[Prediction]:
     storage = save.tensor.storage
     expected = None
     if storage.first_version is not None and not storage.is_state and save.op != "unseen":
-        expected = _count(hazard, [write for write in storage.writes if write.order < save.order], None)
+        least, most = _count(hazard, [write for write in storage.writes if write.order < save.order], None)
+        inner = _birth(storage, version).writes
+        expected = least + inner[0], most + inner[1]
     writes = _count(hazard, hazard.writes, backward.site if backward else None)
     is_floating = save.tensor.node is not None or storage.role == "parameter"
     dtype = "floating" if is_floating else save.tensor.dtype

@@ -191,6 +191,8 @@ def _each(value: Any, at: int) -> int | None:
 
 def _convolution(spatial: int, transposed: bool) -> Rule:
     def rule(shape: Shape, given: Arguments, others: Sequence[Shape]) -> Shape:
+        if rank(shape) == spatial + 1:  # without a batch dimension
+            return rule((1, *shape), given, others)[1:]
         shape, weight = with_rank(shape, spatial + 2), with_rank(others[0] if others else ANY, spatial + 2)
         if transposed:
             return (shape[0], product([weight[1], size(given.get("groups", 1))]), *[None] * spatial)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Final
 
 from bot.analysis import shapes
@@ -102,7 +103,11 @@ def set_item(vm: Machine, tensor: Tensor, key: Value, value: Value) -> Value:
     gathering = [part for part in _parts(vm, key) if _gathers(part)]
     values = graph.tensors_in(vm, value, sure=False)
     if not gathering:
-        return writes.write_in_place(vm, _op(vm, "setitem"), tensor, {"value": values}, "item")
+        op = _op(vm, "setitem")
+        if all(_is_whole(part) for part in _parts(vm, key)):  # no view is taken
+            is_fill = all(one.shape == () for _, one in values)
+            op = replace(op, node="FillBackward3" if is_fill else "torch::autograd::CopyBackwards")
+        return writes.write_in_place(vm, op, tensor, {"value": values}, "item")
     operands = {"indices": graph.tensors_in(vm, Seq(gathering), sure=False), "values": values}
     return writes.write_in_place(vm, _op(vm, "index_put_"), tensor, operands, "item")
 
