@@ -75,7 +75,8 @@ def time_comments(github, server, new_report, count):
     for number in range(1, count + 2):
         event = github.event(issue := new_report())
         sent = time.time()
-        github.deliver(event)
+        if github.deliver(event).status_code != 202:
+            sys.exit("The report was not queued. Does it hold the error?")
         done = server.wait_for("job done", count=number)
         if not issue.bot_comments:
             sys.exit(f"The report got no comment: {done['detail']}")
