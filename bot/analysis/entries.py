@@ -16,7 +16,7 @@ from bot.analysis.repository import Repository, shared_folders
 from bot.analysis.writers import MAY_WRITE, may_write
 
 _MAIN_GUARD: Final = re.compile(r"\nif\s*\(?\s*__name__")
-_TOP_LEVEL_WORK: Final = re.compile(r"\n(?:for |while |with |[\w.]*(?:main|train|run|fit)\w*\()")
+_TOP_LEVEL_WORK: Final = re.compile(r"\n(?:for |while |with |[\w.]*(?:main|train|run|fit|backward)\w*\(|\S.*\.backward\()")
 _IMPORT: Final = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.M)
 _SIDESHOWS: Final = frozenset({"test", "tests", "demo", "docs", "eval", "evaluate", "inference", "setup", "predict"})
 _COMMON: Final = frozenset(
@@ -79,7 +79,7 @@ class Entries:
 
     def named_scripts(self) -> list[str]:
         """The traceback's outermost file, else the scripts that the report names."""
-        outermost = [path for path, _ in self.context.frames[:1] if self.is_script(path)]
+        outermost = [p for p, line in self.context.frames[:1] if self.is_script(p) or not self.function_at(p, line)]
         return outermost or [path for path in dict.fromkeys(self.anchors) if self.is_script(path)][:3]
 
     def imported_by(self, path: str) -> list[str]:

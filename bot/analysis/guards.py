@@ -12,6 +12,7 @@ from typing import Final
 Guard = int
 NEVER: Final = 0
 ALWAYS: Final = 1
+_MAX_SIZE: Final = 60
 
 
 class Guards:
@@ -22,6 +23,7 @@ class Guards:
         self._both: dict[tuple[Guard, Guard], Guard] = {}
         self._negated: dict[Guard, Guard] = {NEVER: ALWAYS, ALWAYS: NEVER}
         self._costs: dict[Guard, float] = {NEVER: float("inf"), ALWAYS: 0.0}
+        self._sizes = [0, 0]  # as a tree, which bounds the cost of any operation on it
         self.work = 0
 
     def fresh(self, cost_if_true: float, cost_if_false: float, reason: str = "") -> Guard:
@@ -37,7 +39,23 @@ class Guards:
         if guard is None:
             guard = self._ids[key] = len(self._nodes)
             self._nodes.append(key)
+            self._sizes.append(self._sizes[low] + self._sizes[high] + 1)
         return guard
+
+    def is_intricate(self, guard: Guard) -> bool:
+        """Guards can grow exponentially, so whoever keeps one that has become intricate trades it for a coarser one."""
+        return self._sizes[guard] > _MAX_SIZE
+
+    def coarsened(self, alternatives: list[Guard]) -> list[Guard]:
+        """Fresh guards that exclude one another and keep only the alternatives' relative costs."""
+        ranked = sorted(range(len(alternatives)), key=lambda at: self.cost(alternatives[at]))
+        floor, remaining, fresh = self.cost(alternatives[ranked[0]]), ALWAYS, list(alternatives)
+        for at in ranked[1:]:
+            reason = next(iter(self.assumptions(alternatives[at])), "")
+            picked = self.fresh(self.cost(alternatives[at]) - floor, 0.0, reason)
+            fresh[at], remaining = self.both(remaining, picked), self.without(remaining, picked)
+        fresh[ranked[0]] = remaining
+        return fresh
 
     def both(self, a: Guard, b: Guard) -> Guard:
         if a > b:

@@ -145,7 +145,7 @@ def _hazards_of(trace: Trace, save: Save, backward: Backward | None, cost: float
         writes = tuple(other for other in later if other.order >= write.order and guards.both(other.guard, guard))
         kind = _kind(save, write, backward)
         yield Hazard(kind, save, write, writes, backward, guard, total, tuple(guesses), versions, is_freed, trace)
-        if not unwritten:
+        if not unwritten or guards.is_intricate(unwritten):
             return
 
 

@@ -12,7 +12,7 @@ from bot.analysis.autograd import backward, graph, modes, modules, optimizers, t
 from bot.analysis.context import Context
 from bot.analysis.events import Node, Trace
 from bot.analysis.guards import ALWAYS
-from bot.analysis.libraries import configs, options, registries
+from bot.analysis.libraries import configs, options, patterns, reflection, registries
 from bot.analysis.machine import Finished, Machine, OutOfBudget
 from bot.analysis.python import builtins, calls, imports, loops, objects
 from bot.analysis.repository import Repository
@@ -20,7 +20,7 @@ from bot.analysis.values import NONE, Args, Bound, Class, Const, Function, Insta
 from bot.analysis.writers import may_write
 
 # Importing these fills the table of natives.
-_PROVIDERS: Final = (backward, builtins, configs, modes, modules, optimizers, options, registries, tensors)
+_PROVIDERS: Final = (backward, builtins, configs, modes, modules, optimizers, options, patterns, reflection, registries, tensors)
 _RECURSION_LIMIT: Final = 6000
 _NOT_TENSORS: Final = ("self", "cfg", "config", "args", "opt", "opts", "device", "epoch", "dim", "size", "shape")
 

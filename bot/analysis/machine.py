@@ -26,6 +26,7 @@ from bot.analysis.values import (
     Seq,
     Unknown,
     Value,
+    number,
 )
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ class Machine:
 
     def spend(self, steps: int) -> None:
         self.steps += steps
-        if self.steps + (self.guards.work >> 3) > self.budget:
+        if self.steps + (self.guards.work >> 2) > self.budget:
             raise OutOfBudget
 
     def library_object(self) -> Instance | None:
@@ -174,7 +175,7 @@ class Machine:
         total = NEVER
         for guard, _ in value.options:
             total = self.guards.either(total, guard)
-        return total
+        return ALWAYS if self.guards.is_intricate(total) else total
 
     def merge(self, options: Iterable[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
         guards = self.guards
@@ -186,9 +187,18 @@ class Machine:
                     earlier = merged.get(key)
                     merged[key] = (guards.either(earlier[0], guard), earlier[1]) if earlier else (guard, item)
         kept = list(merged.values())
+        if len(kept) > 1 and _are_indistinct([value for _, value in kept]):
+            return [(ALWAYS, next((value for _, value in kept if isinstance(value, Unknown)), number()))]
         if len(kept) > MAX_OPTIONS:
             kept = sorted(kept, key=lambda option: guards.cost(option[0]))[:MAX_OPTIONS]
+        if any(guards.is_intricate(guard) for guard, _ in kept):
+            coarse = guards.coarsened([guard for guard, _ in kept])
+            return [(guard, value) for guard, (_, value) in zip(coarse, kept, strict=True)]
         return kept
+
+    def continue_on(self, path: Guard, enclosing: Guard) -> None:
+        """Go on where several paths meet."""
+        self.path = enclosing if self.guards.is_intricate(path) else path
 
     def join(self, options: Sequence[tuple[Guard, Value]]) -> Value:
         if len(options) == 1 and not isinstance(options[0][1], Choice):
@@ -206,7 +216,7 @@ class Machine:
         if old is not None:
             options.append((self.guards.without(birth, self.path), old))
         merged = self.merge(options)
-        if len(merged) == 1 and merged[0][0] == birth:
+        if len(merged) == 1 and merged[0][0] in (birth, ALWAYS):
             return merged[0][1]
         return Choice(merged) if merged else new
 
@@ -254,7 +264,13 @@ class Machine:
         total = NEVER
         for guard, option in self.options(value):
             total = self.guards.either(total, self.guards.both(guard, test(option)))
-        return total
+        return self.simple(total)
+
+    def simple(self, condition: Guard) -> Guard:
+        if not self.guards.is_intricate(condition):
+            return condition
+        taken, skipped = self.guards.both(self.path, condition), self.guards.without(self.path, condition)
+        return self.guards.coarsened([taken, skipped])[0] if taken and skipped else ALWAYS if taken else NEVER
 
     def select(self, key: Value, labels: Sequence[Hashable]) -> list[tuple[Guard, Hashable]]:
         """The labels that an undecided key may pick, each under a guard of its own."""
@@ -286,6 +302,17 @@ class Machine:
 def _outermost() -> Frame:
     top = PyModule("", Scope({}, None, ALWAYS))
     return Frame(top.scope, top, Call("", "", NOWHERE, None), ALWAYS)
+
+
+def _are_indistinct(values: list[Value]) -> bool:
+    """Unknown numbers and running counts are not worth telling apart."""
+    for value in values:
+        if isinstance(value, Unknown):
+            if not value.plain or value.pattern or value.shape_of or value.members:
+                return False
+        elif not isinstance(value, Const) or type(value.value) not in (int, float):
+            return False
+    return len(values) > 3 or all(isinstance(value, Unknown) for value in values)
 
 
 def _identity(value: Value) -> Hashable:

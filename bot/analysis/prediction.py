@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from bot.analysis import shapes
-from bot.analysis.events import Site, Storage, Version, Write
+from bot.analysis.events import Save, Site, Storage, Version, Write
 from bot.analysis.hazards import Hazard
 from bot.analysis.ops import node_stem
 from bot.analysis.shapes import Shape
@@ -67,6 +67,17 @@ def _count(hazard: Hazard, writes: list[Write] | tuple[Write, ...], until: Site 
     return least, most
 
 
+def _producer_names(save: Save) -> list[str | None]:
+    """The op table names a product of two matrices; other ranks, or no bias, end in other nodes."""
+    rank = shapes.rank(save.shape)
+    if save.producer == "AddmmBackward0":
+        above = ["ViewBackward0", "AddBackward0", "UnsafeViewBackward0"]
+        return [*([save.producer, "MmBackward0"] if rank in (None, 2) else []), *(above if rank != 2 else [])]
+    if save.producer == "MmBackward0" and rank != 2:
+        return [*[save.producer] * (rank is None), "MvBackward0" if rank == 1 else "UnsafeViewBackward0"]
+    return [save.producer]
+
+
 def _last_tracked_names(hazard: Hazard) -> list[str | None]:
     """From 1.10 a saved input prints its current grad_fn, which the last tracked write has set."""
     names: list[str | None] = []
@@ -78,21 +89,24 @@ def _last_tracked_names(hazard: Hazard) -> list[str | None]:
                 names += ["CopySlices", "IndexPutBackward0" if write.op == "index_put_" else "CopyBackwards"]
             if hazard.trace.guards.implies(hazard.guard, write.guard):
                 return names
-    return [*names, hazard.save.producer]
+    return [*names, *_producer_names(hazard.save)]
 
 
 def _forms(hazard: Hazard, version: Version) -> list[tuple[str | None, Shape]]:
     save = hazard.save
     tensor, is_current = save.tensor, version >= _PRINTS_CURRENT_NODE_SINCE
     if save.operand == "result":
-        return [(save.node.name, save.shape)]
+        # An in-place op on a view prints the view's own node, for as long as something keeps that alive.
+        is_written = any(write.node is save.node for write in tensor.storage.writes)
+        on_view = is_written and (tensor.base is not None or True in _birth(tensor.storage, version).is_view)
+        return [(name, save.shape) for name in (save.node.name, *["AsStridedBackward0"] * on_view)]
     if save.op == "unseen" and save.operand == "weight":
         return [(None, shapes.ANY), ("AsStridedBackward0" if is_current else "TBackward0", (None, None))]
     shape = tensor.shape if is_current else save.shape
     has_grad = save.producer is not None or (tensor.node is not None and tensor.requires_grad)
     has_grad = has_grad or (is_current and any(write.node for write in hazard.writes) and not tensor.detached)
     if not is_current:
-        own = [(save.producer, shape)]
+        own = [(name, shape) for name in _producer_names(save)]
     elif tensor.base is not None and has_grad and not tensor.detached:
         own = [("AsStridedBackward0", shape)]
     else:
@@ -110,9 +124,16 @@ def _forms(hazard: Hazard, version: Version) -> list[tuple[str | None, Shape]]:
     rank = shapes.rank(save.shape)
     if save.inner_view == "transposed":
         return [inner("TBackward0", shapes.with_rank(save.shape, 2)[::-1])]
-    if save.inner_view == "flattened" and rank != 2:
+    if save.inner_view == "flattened" and rank not in (1, 2):
         flat = inner("ViewBackward0", (shapes.product(save.shape[:-1] or (None,)), shapes.dimension(save.shape, -1)))
-        return [flat, *own] if rank is None or not tensor.contiguous else [flat]
+        forms = [flat, *own] if rank is None or not tensor.contiguous else [flat]
+        if save.op != "matmul":
+            return forms
+        # Against another batch of matrices it keeps one batch dimension.
+        matrices = shapes.with_rank(save.shape, rank or 3)
+        batched = inner("ViewBackward0", (shapes.product(matrices[:-2]) if rank else None, *matrices[-2:]))
+        is_batched = all(shapes.rank(one.shape) not in (1, 2) for one in save.node.saves)
+        return [batched, *forms] if is_batched else [*forms, batched]
     if save.inner_view is not None and save.inner_view != "flattened":
         return [inner(UNKNOWN_NODE, shapes.ANY), *own]
     if save.op.startswith("conv") and save.operand == "input" and rank == int(save.op[-2]) + 1:

@@ -267,6 +267,8 @@ _GROUPS: Final[dict[str, Rule]] = {
     "topk": lambda shape, given, others: replaced(shape, given.get("dim", -1), size(given.get("k"))),
     "gather": lambda shape, given, others: others[0] if others and others[0] != ANY else blurred(shape),
     "pixel_shuffle pixel_unshuffle glu": lambda shape, given, others: blurred(shape),
+    "cosine_similarity": lambda shape, given, others: reduced(broadcast([shape, *others]), given.get("dim", 1), False),
+    "outer ger": lambda shape, given, others: (dimension(shape, 0), dimension(others[0], 0) if others else None),
     "masked_select": lambda shape, given, others: (None,),
 }
 RULES: Final[dict[str, Rule]] = {name: rule for names, rule in _GROUPS.items() for name in names.split()}

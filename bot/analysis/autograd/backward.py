@@ -54,7 +54,7 @@ def run(vm: Machine, outputs: Value, retains: bool, inputs: Value = NONE, accumu
             event.meets_freed |= is_freed
             event.spoiled += [(save, cost, is_freed) for save in node.saves if save in spoiled]
             node.first_backward = node.first_backward or event
-            if not retains:
+            if not retains and not guards.is_intricate(node.freed):
                 node.freed = guards.either(node.freed, vm.path)
     vm.trace.backwards.append(event)
     return event

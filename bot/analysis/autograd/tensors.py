@@ -119,7 +119,7 @@ def set_attribute(vm: Machine, tensor: Tensor, name: Hashable, value: Value) -> 
     before = tensor.requires_grad
     if wanted:
         graph.make_leaf(tensor)
-    tensor.requires_grad = guards.either(guards.both(vm.path, wanted), guards.without(before, vm.path))
+    tensor.requires_grad = vm.simple(guards.either(guards.both(vm.path, wanted), guards.without(before, vm.path)))
 
 
 def size(vm: Machine, tensor: Tensor, dim: Value | None) -> Value:

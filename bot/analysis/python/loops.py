@@ -23,13 +23,13 @@ _COUNTS_TIME: Final = re.compile(r"(?i)epoch|iter|episode|batch|^(global_)?step|
 
 @contextmanager
 def _running(vm: Machine, loop: Loop) -> Iterator[None]:
-    frame = vm.frame
+    frame, entry = vm.frame, vm.path
     outer = vm.loops, frame.broke, frame.continued
     frame.broke = frame.continued = NEVER
     vm.loops = (*vm.loops, Iteration(loop, 0))
     try:
         yield
-        vm.path = vm.guards.either(vm.path, frame.broke)
+        vm.continue_on(vm.guards.either(vm.path, frame.broke), entry)
     finally:
         vm.loops, frame.broke, frame.continued = outer
 
@@ -45,8 +45,10 @@ class _Progress:
         vm = self.vm
         vm.spend(1)
         vm.loops = (*vm.loops[:-1], Iteration(self.loop, self.done))
+        entry = vm.path
         body()
-        vm.path, vm.frame.continued = vm.guards.either(vm.path, vm.frame.continued), NEVER
+        vm.continue_on(vm.guards.either(vm.path, vm.frame.continued), entry)
+        vm.frame.continued = NEVER
         self.done += 1
 
     def has_seen_enough(self) -> bool:

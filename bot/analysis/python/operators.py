@@ -169,6 +169,7 @@ def truth(vm: Machine, value: Value) -> Guard:
         total = NEVER if value.exact or value.items else vm.undecided(value)
         for item in value.items:
             total = vm.guards.either(total, item.guard if isinstance(item, Maybe) else ALWAYS)
+            total = vm.simple(total)
         return total
     if isinstance(value, Dict):
         return ALWAYS if value.items else NEVER if value.exact else vm.undecided(value)

@@ -148,7 +148,7 @@ def _only_fails(body: list[ast.stmt]) -> bool:
 
 def _if(vm: Machine, statement: ast.If) -> None:
     guards, outer = vm.guards, vm.path
-    taken = guards.both(outer, _condition(vm, statement))
+    taken = guards.both(outer, vm.simple(_condition(vm, statement)))
     if taken == outer or (taken and _only_fails(statement.orelse)):
         run_block(vm, statement.body)
         return
@@ -163,7 +163,7 @@ def _if(vm: Machine, statement: ast.If) -> None:
         if body and guards.cost(arm) <= max(limit, guards.cost(outer) + costs.DATA):
             run_block(vm, body)
         ends = guards.either(ends, vm.path)
-    vm.path = ends
+    vm.continue_on(ends, outer)
     vm.grad_enabled |= grad_enabled
 
 
