@@ -14,7 +14,9 @@ def failure(case, folder, monkeypatch, *, faulty):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
     monkeypatch.chdir(folder)
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")  # or it exits without the exception
     monkeypatch.setattr(sys, "argv", [SCRIPT])
+    monkeypatch.syspath_prepend(folder)
     try:
         runpy.run_path(str(folder / SCRIPT), run_name="__main__")
     except RuntimeError as error:
@@ -23,6 +25,9 @@ def failure(case, folder, monkeypatch, *, faulty):
         return str(error).partition(ERROR)[2].partition(" Hint:")[0]
     except SystemExit as stop:
         assert not stop.code
+    finally:
+        for path in case.files(faulty=faulty):
+            sys.modules.pop(path.removesuffix(".py"), None)
     return None
 
 
