@@ -16,4 +16,6 @@ class Context:
     frames: tuple[tuple[str, int], ...] = ()  # repository lines that the traceback shows, outermost first
     files: tuple[str, ...] = ()  # repository files that the report names
     commands: tuple[tuple[str, ...], ...] = ()
+    blames_state: bool = True  # the tensor may be a weight or a state, which only a second training step can show
+    sizes: tuple[int, ...] = ()  # the dimensions in the message
     words: frozenset[str] = field(default_factory=frozenset)

@@ -3,7 +3,8 @@
 from typing import Final
 
 DATA: Final = 0.02  # a condition on data, which a real run takes both ways
-SHIPPED: Final = 0.3  # a value that another shipped config or the report's wording selects
+LIKELY: Final = 0.2  # a value that the report's wording selects, or one of those that an unknown name can have
+SHIPPED: Final = 0.3  # a value that another shipped config selects
 GUESS: Final = 0.6  # one of several plausible targets, or an alias that depends on strides or dtype
 OVERRIDE: Final = 1.0  # an option that nothing in the repository or the report selects
 OPAQUE: Final = 2.0  # what code that we cannot see does

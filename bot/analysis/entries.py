@@ -16,7 +16,9 @@ from bot.analysis.repository import Repository, shared_folders
 from bot.analysis.writers import MAY_WRITE, may_write
 
 _MAIN_GUARD: Final = re.compile(r"\nif\s*\(?\s*__name__")
-_TOP_LEVEL_WORK: Final = re.compile(r"\n(?:for |while |with |[\w.]*(?:main|train|run|fit|backward)\w*\(|\S.*\.backward\()")
+_TOP_LEVEL_WORK: Final = re.compile(
+    r"\n(?:for |while |with |[\w.]*(?:main|train|run|fit|backward)\w*\(|\S.*\.backward\()"
+)
 _IMPORT: Final = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.M)
 _SIDESHOWS: Final = frozenset({"test", "tests", "demo", "docs", "eval", "evaluate", "inference", "setup", "predict"})
 _COMMON: Final = frozenset(
@@ -61,6 +63,10 @@ _COMMON: Final = frozenset(
 def name_words(name: str) -> set[str]:
     spaced = re.sub(r"\.(py|ipynb)$", "", name)
     return {*re.findall(r"[a-z0-9]+", spaced.lower()), posixpath.basename(spaced).lower()}
+
+
+def is_sideshow(path: str) -> bool:
+    return not name_words(path).isdisjoint(_SIDESHOWS)
 
 
 class Entries:
@@ -121,10 +127,9 @@ class Entries:
         return sorted((p for p in files if re.search(r"[._]backward\(", self.tree.text(p))), key=self._promise)
 
     def _promise(self, path: str) -> tuple[int, int, bool, bool, int]:
-        words = name_words(path)
         near = max((shared_folders(path, anchor) + 9 * (path == anchor) for anchor in self.anchors), default=0)
         trains = any(word.startswith(("train", "main", "run")) for word in name_words(posixpath.basename(path)))
-        return -near, -self.mentions(path), bool(words & _SIDESHOWS), not trains, path.count("/") * 100 + len(path)
+        return -near, -self.mentions(path), is_sideshow(path), not trains, path.count("/") * 100 + len(path)
 
     def likely_scripts(self) -> Iterator[str]:
         """Scripts that train, or import something that does, or are named as if they did."""
@@ -172,8 +177,14 @@ class Entries:
     def model_files(self, reached: dict[str, int]) -> list[str]:
         def promise(path: str) -> tuple[int, bool, int, bool, bool, int]:
             near = max((shared_folders(path, anchor) + 9 * (path == anchor) for anchor in self.anchors), default=0)
-            is_sideshow = bool(name_words(path) & _SIDESHOWS)
-            return -self.mentions(path), path not in reached, -near, is_sideshow, -suspicion(path), reached.get(path, 0)
+            return (
+                -self.mentions(path),
+                path not in reached,
+                -near,
+                is_sideshow(path),
+                -suspicion(path),
+                reached.get(path, 0),
+            )
 
         def suspicion(path: str) -> int:
             return min(len(_SUSPICIOUS.findall(self.tree.text(path))), 1)

@@ -7,12 +7,17 @@ three operations, which is why it is not a general BDD package.
 
 from __future__ import annotations
 
+import math
 from typing import Final
 
 Guard = int
 NEVER: Final = 0
 ALWAYS: Final = 1
 _MAX_SIZE: Final = 60
+
+
+class OutOfBudget(Exception):
+    """The entry point has used up its steps."""
 
 
 class Guards:
@@ -22,9 +27,10 @@ class Guards:
         self._variables: list[tuple[float, float, str]] = []
         self._both: dict[tuple[Guard, Guard], Guard] = {}
         self._negated: dict[Guard, Guard] = {NEVER: ALWAYS, ALWAYS: NEVER}
-        self._costs: dict[Guard, float] = {NEVER: float("inf"), ALWAYS: 0.0}
+        self._costs: dict[Guard, float] = {NEVER: math.inf, ALWAYS: 0.0}
         self._sizes = [0, 0]  # as a tree, which bounds the cost of any operation on it
         self.work = 0
+        self.most_work = math.inf
 
     def fresh(self, cost_if_true: float, cost_if_false: float, reason: str = "") -> Guard:
         """A new condition. `reason` says what its dearer outcome assumes."""
@@ -46,6 +52,13 @@ class Guards:
         """Guards can grow exponentially, so whoever keeps one that has become intricate trades it for a coarser one."""
         return self._sizes[guard] > _MAX_SIZE
 
+    def narrowed(self, path: Guard, condition: Guard) -> Guard:
+        """The part of a path where a condition holds, or a stand-in for it that costs the same."""
+        part = self.both(path, condition)
+        if self._sizes[part] <= 2 * _MAX_SIZE or part == path:
+            return part
+        return self.both(path, self.fresh(self.cost(part) - self.cost(path), 0.0))
+
     def coarsened(self, alternatives: list[Guard]) -> list[Guard]:
         """Fresh guards that exclude one another and keep only the alternatives' relative costs."""
         ranked = sorted(range(len(alternatives)), key=lambda at: self.cost(alternatives[at]))
@@ -65,6 +78,8 @@ class Guards:
         result = self._both.get((a, b))
         if result is None:
             self.work += 1
+            if self.work > self.most_work:
+                raise OutOfBudget
             # The newest variable is on top, so adding a condition to a path touches one node.
             a_variable, a_low, a_high = self._nodes[a]
             b_variable, b_low, b_high = self._nodes[b]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import math
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final, Literal
 
@@ -11,16 +13,28 @@ from bot.analysis import costs
 from bot.analysis.autograd import backward, graph, modes, modules, optimizers, tensors
 from bot.analysis.context import Context
 from bot.analysis.events import Node, Trace
-from bot.analysis.guards import ALWAYS
+from bot.analysis.guards import ALWAYS, OutOfBudget
 from bot.analysis.libraries import configs, options, patterns, reflection, registries
-from bot.analysis.machine import Finished, Machine, OutOfBudget
+from bot.analysis.machine import Finished, Machine
 from bot.analysis.python import builtins, calls, imports, loops, objects
 from bot.analysis.repository import Repository
 from bot.analysis.values import NONE, Args, Bound, Class, Const, Function, Instance, Seq, Unknown, Value
 from bot.analysis.writers import may_write
 
 # Importing these fills the table of natives.
-_PROVIDERS: Final = (backward, builtins, configs, modes, modules, optimizers, options, patterns, reflection, registries, tensors)
+_PROVIDERS: Final = (
+    backward,
+    builtins,
+    configs,
+    modes,
+    modules,
+    optimizers,
+    options,
+    patterns,
+    reflection,
+    registries,
+    tensors,
+)
 _RECURSION_LIMIT: Final = 6000
 _NOT_TENSORS: Final = ("self", "cfg", "config", "args", "opt", "opts", "device", "epoch", "dim", "size", "shape")
 
@@ -33,6 +47,7 @@ class Entry:
     tolerance: float = costs.GUESS  # how dear an assumption may be for its branch to be run
     config_rank: int = 0
     budget: int = 120_000
+    backwards: int | None = None  # stop at the end of the loop that makes this many backward calls
 
 
 class Interpreter:
@@ -45,10 +60,12 @@ class Interpreter:
         self.imported: set[str] = set()  # the files that the scripts needed
         self.config_count = 0
 
-    def run(self, entry: Entry) -> Trace:
+    def run(self, entry: Entry, is_settled: Callable[[Trace], bool] | None = None) -> Trace:
+        """`is_settled` is asked after each training loop, and may end the run there."""
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
         vm = Machine(self.repository, self.context) if entry.kind == "script" else self._shared
         trace = vm.begin(entry.path, entry.budget, entry.tolerance)
+        vm.is_settled = is_settled or (lambda trace: len(trace.backwards) >= (entry.backwards or math.inf))
         vm.config_rank = entry.config_rank
         try:
             if entry.kind == "script":
@@ -59,7 +76,7 @@ class Interpreter:
             trace.exhausted = True
         except Finished:
             pass
-        trace.steps = vm.steps
+        trace.steps, vm.guards.most_work = vm.effort, math.inf
         self.entered |= vm.entered
         if entry.kind == "script":
             self.imported.update(vm.modules)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Final
 from bot.analysis import costs
 from bot.analysis.context import Context
 from bot.analysis.events import Call, Iteration, Site, Trace
-from bot.analysis.guards import ALWAYS, NEVER, Guard, Guards
+from bot.analysis.guards import ALWAYS, NEVER, Guard, Guards, OutOfBudget
 from bot.analysis.values import (
     FALSE,
     TRUE,
@@ -33,11 +33,8 @@ if TYPE_CHECKING:
     from bot.analysis.repository import Repository
 
 MAX_OPTIONS: Final = 8
+_MAX_IDLE_STEPS: Final = 600
 NOWHERE: Final = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
-
-
-class OutOfBudget(Exception):
-    """The entry point has used up its steps."""
 
 
 class Finished(Exception):
@@ -81,6 +78,9 @@ class Machine:
         self.tolerance = costs.GUESS  # conditions dearer than this follow their default
         self.script = ""
         self.importing = False
+        self.is_settled: Callable[[Trace], bool] = lambda trace: False  # asked after each training loop
+        self.idle_since: int | None = None  # the effort at which a call began that has done nothing of interest yet
+        self.has_live_graph = False  # something was saved since the last backward
         self.config_rank = 0  # which of the plausible config files stands in for an unnamed one
         self.config_count = 0
         self.modules: dict[str, PyModule] = {}
@@ -90,6 +90,7 @@ class Machine:
         self.defaults: dict[ast.expr, Value] = {}
         self.stand_ins: dict[Hashable, Value] = {}
         self.entered: set[ast.AST] = set()
+        self._leads_to_training: dict[ast.AST, bool] = {}
         self.frame = _outermost()
 
     def begin(self, script: str, budget: int, tolerance: float) -> Trace:
@@ -98,6 +99,8 @@ class Machine:
         self.frame, self.path, self.loops, self.grad_enabled = _outermost(), ALWAYS, (), True
         self.script, self.budget, self.tolerance = script, budget, tolerance
         self.steps = self.guards.work = 0
+        self.idle_since = None
+        self.guards.most_work = budget * 4
         return self.trace
 
     def stand_at(self, function: Function) -> None:
@@ -121,6 +124,24 @@ class Machine:
         if self.steps + (self.guards.work >> 2) > self.budget:
             raise OutOfBudget
 
+    @property
+    def effort(self) -> int:
+        return self.steps + (self.guards.work >> 2)
+
+    def shown_lines(self, path: str) -> list[int]:
+        return [line for file, line in self.context.frames if file == path]
+
+    def leads_to_training(self, path: str, node: ast.stmt | ast.expr) -> bool:
+        """Whether this code holds a line of the traceback, or one that starts or does the training."""
+        if node not in self._leads_to_training:
+            lines = (*self.shown_lines(path), *self.repository.training_lines(path))
+            self._leads_to_training[node] = any(node.lineno <= line <= (node.end_lineno or 0) for line in lines)
+        return self._leads_to_training[node]
+
+    def is_idling(self) -> bool:
+        """Data loading, logging and metrics are wound up once they have run for long without touching a model."""
+        return self.idle_since is not None and self.effort - self.idle_since > _MAX_IDLE_STEPS
+
     def library_object(self) -> Instance | None:
         """The innermost summarised object, such as an `nn.ReLU`, whose method is running."""
         frame = self.frame
@@ -140,7 +161,7 @@ class Machine:
             if cost > self.tolerance:
                 self.trace.pruned = True
                 return ALWAYS if holds else NEVER
-            reason = costs.OTHER_OPTION if cost > costs.SHIPPED else costs.OTHER_CONFIG if cost > costs.DATA else ""
+            reason = costs.OTHER_CONFIG if cost == costs.SHIPPED else costs.OTHER_OPTION if cost > costs.DATA else ""
             outcomes = (0.0, cost) if holds else (cost, 0.0)
             guard = self.conditions[key] = self.guards.fresh(*outcomes, reason)
         return guard
@@ -226,7 +247,7 @@ class Machine:
     def under(self, guard: Guard, action: Callable[[], Value]) -> Value | None:
         """Run `action` on the part of the current path where `guard` holds."""
         outer = self.path
-        self.path = self.guards.both(outer, guard)
+        self.path = self.guards.narrowed(outer, guard)
         try:
             return action() if self.path else None
         finally:
@@ -242,7 +263,7 @@ class Machine:
         outer, results = self.path, []
         try:
             for guard, option in options:
-                self.path = self.guards.both(outer, guard)
+                self.path = self.guards.narrowed(outer, guard)
                 results.append((guard, action(option)))
         finally:
             self.path = outer
@@ -263,10 +284,11 @@ class Machine:
             return test(value)
         total = NEVER
         for guard, option in self.options(value):
-            total = self.guards.either(total, self.guards.both(guard, test(option)))
-        return self.simple(total)
+            total = self.simple(self.guards.either(total, self.guards.both(guard, test(option))))
+        return total
 
     def simple(self, condition: Guard) -> Guard:
+        """The condition, or a fresh one in its place if it has become intricate."""
         if not self.guards.is_intricate(condition):
             return condition
         taken, skipped = self.guards.both(self.path, condition), self.guards.without(self.path, condition)
@@ -292,8 +314,8 @@ class Machine:
         if isinstance(key, Const):
             if label == key.value:
                 return 0.0
-            return min(key.doubt, costs.SHIPPED) if named or label in key.others else key.doubt
-        return 0.0 if named else costs.SHIPPED
+            return min(key.doubt, costs.LIKELY if named else costs.SHIPPED if label in key.others else key.doubt)
+        return 0.0 if named else costs.LIKELY
 
     def is_mentioned(self, name: str) -> bool:
         return len(name) > 2 and name.lower() in self.context.words

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bot.analysis.hazards import Hazard, find_hazards
+from bot.analysis.events import Trace
 from bot.analysis.interpreter import Interpreter
 from bot.analysis.repository import Repository
 from bot.diagnosis.findings import finding_of, places_of
@@ -34,8 +34,9 @@ def _finding(search: Search, cause: Cause) -> Finding:
 def _with_fix(search: Search, cause: Cause, finding: Finding) -> Finding:
     candidate, setting = cause.candidate, search.setting
 
-    def reanalyse(tree: SourceTree) -> list[Hazard]:
-        return find_hazards(Interpreter(Repository(tree), setting.context).run(candidate.entry))
+    def reanalyse(tree: SourceTree) -> Trace:
+        entry = replace(candidate.entry, backwards=len(candidate.hazard.trace.backwards))
+        return Interpreter(Repository(tree), setting.context).run(entry)
 
     request = FixRequest(
         search.tree,

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Final
 
 from bot.analysis import costs
-from bot.analysis.entries import Entries
+from bot.analysis.entries import Entries, is_sideshow
 from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard, find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
@@ -18,10 +18,20 @@ from bot.report.model import Report
 from bot.source import SourceTree
 
 _SCRIPT_STEPS: Final = 150_000
+_RIVAL_STEPS: Final = 20_000
 _FUNCTION_STEPS: Final = 80_000
 _MODEL_STEPS: Final = 200_000
 _OPTION_STEPS: Final = 200_000
 _CHARACTERS_PER_STEP: Final = 15  # parsing costs time too
+
+
+def _has_answer(candidates: list[Candidate], slack: float = 0.0) -> bool:
+    """Some hazard fits the message and needs little to be assumed."""
+    return any(
+        (one.evidence.against <= 0.5 + slack and one.hazard.cost + one.remoteness <= 1.1 + slack)
+        or (one.evidence.against <= 0.5 and one.penalty < -1)
+        for one in candidates
+    )
 
 
 class Search:
@@ -36,22 +46,23 @@ class Search:
         self.steps = 0
         self.is_partial = False
 
-    def run(self, entry: Entry, remoteness: float) -> Trace:
-        trace = self.interpreter.run(entry)
-        self.steps += trace.steps
-        hazards = find_hazards(trace)
-        if hazards:
-            self.hazards[trace] = hazards
+    def _weigh(self, hazards: list[Hazard], entry: Entry, remoteness: float) -> list[Candidate]:
         weighed = (weigh(hazard, entry, remoteness, self.report, self.setting) for hazard in hazards)
-        self.candidates += [candidate for candidate in weighed if candidate.evidence.against < CONTRADICTION]
+        return [candidate for candidate in weighed if candidate.evidence.against < CONTRADICTION]
+
+    def run(self, entry: Entry, remoteness: float) -> Trace:
+        def is_settled(trace: Trace) -> bool:
+            return _has_answer(self._weigh(find_hazards(trace), entry, 0.0))
+
+        trace = self.interpreter.run(entry, is_settled)
+        self.steps += trace.steps
+        if hazards := find_hazards(trace):
+            self.hazards[trace] = hazards
+            self.candidates += self._weigh(hazards, entry, remoteness)
         return trace
 
     def has_answer(self, slack: float = 0.0) -> bool:
-        """Some hazard fits the message and needs little to be assumed."""
-        return any(
-            one.evidence.against <= 0.35 + slack and one.hazard.cost + one.remoteness <= 0.95 + slack
-            for one in self.candidates
-        )
+        return _has_answer(self.candidates, slack)
 
     def explore(self) -> list[Candidate]:
         named = self.entries.named_scripts()
@@ -70,7 +81,7 @@ class Search:
         return sorted(self.candidates, key=lambda candidate: round(candidate.penalty, 1))
 
     def _run_script(self, path: str, remoteness: float) -> None:
-        entry = Entry("script", path)
+        entry = Entry("script", path, tolerance=costs.LIKELY, budget=80_000)
         trace = self.run(entry, remoteness)
         self.is_partial |= trace.exhausted
         self.scripts.append((entry, remoteness, trace, self.interpreter.config_count))
@@ -79,7 +90,8 @@ class Search:
         limit = self.steps + _SCRIPT_STEPS
         scripts = (path for path in self.entries.likely_scripts() if path not in named)
         for position, path in enumerate(islice(scripts, 8)):
-            if self.steps > (limit - _SCRIPT_STEPS // 2 if self.has_answer() else limit):
+            # Once there is an answer, other scripts are only a look for rivals.
+            if self.steps > limit or (self.has_answer() and (self.steps > _RIVAL_STEPS or is_sideshow(path))):
                 break
             is_mentioned = self.entries.mentions(path) > 0
             self._run_script(path, (0.1 if is_mentioned else 0.3) + min(0.1 * position, 0.4) + 0.2 * bool(named))
@@ -103,13 +115,16 @@ class Search:
     def _other_options(self) -> None:
         limit = self.steps + _OPTION_STEPS
         trained = sorted(self.scripts, key=lambda script: not script[2].forwards)[:3]
-        for entry, remoteness, trace, _ in trained:
-            if trace.pruned and self.steps < limit and not self.has_answer(slack=0.4):
-                self.run(replace(entry, tolerance=costs.OVERRIDE), remoteness)
-        for entry, remoteness, _, config_count in trained[:1]:
-            for rank in range(1, min(config_count, 5)):
-                if self.steps < limit and not self.has_answer():
-                    self.run(replace(entry, config_rank=rank), remoteness + 0.2)
+        if not trained:
+            return
+        first, first_remoteness, _, config_count = trained[0]
+        configs = [
+            (replace(first, config_rank=rank), first_remoteness + 0.2) for rank in range(1, min(config_count, 6))
+        ]
+        options = [(replace(entry, tolerance=costs.OVERRIDE), far) for entry, far, trace, _ in trained if trace.pruned]
+        for entry, remoteness in (*configs[:2], *options[:1], *configs[2:], *options[1:]):
+            if self.steps < limit and not self.has_answer(slack=0.4):
+                self.run(entry, remoteness)
 
     def _training_functions(self) -> None:
         limit = self.steps + _FUNCTION_STEPS

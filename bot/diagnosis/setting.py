@@ -9,6 +9,7 @@ from typing import Final
 
 from bot.analysis.context import CURRENT_TORCH, Context
 from bot.analysis.events import Version
+from bot.analysis.ops import node_stem
 from bot.analysis.repository import shared_folders
 from bot.diagnosis.rule_model import parse_version
 from bot.report.model import Frame, Report
@@ -152,6 +153,11 @@ def _commands(tree: SourceTree, report: Report, files: tuple[str, ...]) -> tuple
     return (*report.commands, *inner)
 
 
+def _may_be_state(report: Report) -> bool:
+    name = report.error.grad_fn if report.error else None
+    return name is None or node_stem(name) not in ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax")
+
+
 def setting_of(report: Report, tree: SourceTree) -> Setting:
     backward = map_frames(tree, report.backward_frames, is_backward=True)
     forward = tuple(frame for frame in map_frames(tree, report.forward_frames) if frame)
@@ -174,6 +180,8 @@ def setting_of(report: Report, tree: SourceTree) -> Setting:
         tuple((frame.path, frame.line) for frame in (ours or forward)),
         tuple(dict.fromkeys((*files, *(frame.path for frame in forward)))),
         commands,
+        _may_be_state(report),
+        tuple(size for size in (report.error and report.error.shape) or () if size),
         report.words,
     )
     calls_backward = bool(ours) and any(

@@ -57,6 +57,7 @@ def run(vm: Machine, outputs: Value, retains: bool, inputs: Value = NONE, accumu
             if not retains and not guards.is_intricate(node.freed):
                 node.freed = guards.either(node.freed, vm.path)
     vm.trace.backwards.append(event)
+    vm.has_live_graph = retains
     return event
 
 

@@ -112,7 +112,11 @@ def edges(vm: Machine, operand: Operand) -> list[tuple[Guard, Node]]:
 
 
 def add_node(vm: Machine, name: str | None, parents: list[tuple[Guard, Node]]) -> Node | None:
-    return Node(name, parents, vm.site(), vm.tick()) if parents and vm.grad_enabled else None
+    if not parents or not vm.grad_enabled:
+        return None
+    if name != "?":
+        vm.idle_since = None
+    return Node(name, parents, vm.site(), vm.tick())
 
 
 def record(vm: Machine, op: Op, operands: Operands) -> tuple[Node | None, frozenset[str]]:
@@ -153,6 +157,7 @@ def save(vm: Machine, node: Node, op: str, operand: str, tensor: Tensor, guard: 
         vm.trace.versions,
         vm.tick(),
     )
+    vm.has_live_graph = True
     node.saves.append(entry)
     tensor.storage.saves.append(entry)
     return entry

@@ -33,6 +33,7 @@ from bot.analysis.values import (
 )
 
 _DDP_KEEPS_VERSIONS_SINCE: Final = (2, 12)
+_CHEAP_RUN_STEPS: Final = 3000
 _Member = tuple[Guard, str | None, Value]  # present under this guard, with this dotted name
 
 
@@ -48,6 +49,8 @@ def call_module(vm: Machine, args: Args, keywords: Keywords) -> Value:
     forward = objects.find_attribute(vm, module, "forward") or containers.stand_in(vm, module, "forward")
     if vm.frame.fixed_site is not None:
         return calls.call(vm, forward, args[1:], keywords)
+    if not vm.grad_enabled and not vm.has_live_graph and vm.steps > _CHEAP_RUN_STEPS:
+        return Unknown()  # validation: it saves nothing, and there is nothing for it to spoil
     event = Forward(module, (*args[1:], *keywords.values()), vm.site(), vm.tick())
     vm.trace.forwards.append(event)
     event.result = calls.call(vm, forward, args[1:], keywords)
@@ -161,7 +164,7 @@ def _in_training(vm: Machine, args: Args, keywords: Keywords) -> Value:
 
 @native("intrinsic.overwrite_state")
 def _load_state(vm: Machine, args: Args, keywords: Keywords) -> Value:
-    for guard, _, tensor in walk(vm, args[0]):
+    for guard, _, tensor in walk(vm, args[0]) if vm.trace.forwards or vm.has_live_graph else ():
         if isinstance(tensor, Tensor) and tensor.storage.is_state and tensor.storage.saves:
             writes.bump(vm, tensor, "copy_", "method", guard)
     return NONE

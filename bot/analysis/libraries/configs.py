@@ -21,12 +21,20 @@ _BASE_KEYS: Final = ("_BASE_", "_base_", "_BASE_CONFIG_", "BASE", "base_config",
 _MAX_RIVALS: Final = 6
 
 
-def _plausibility(vm: Machine, path: str) -> tuple[bool, int, int, bool, int]:
+def _plausibility(vm: Machine, path: str) -> tuple[bool, int, int, bool, int, int]:
     words = re.findall(r"[a-z0-9]+", path.lower().rpartition(".")[0])
     mentioned = sum(vm.is_mentioned(word) for word in set(words) - {"config", "configs", "train", "model", "models"})
     is_for_training = not {"test", "eval", "demo", "inference", "data", "dataset", "datasets"} & set(words)
-    size = min(len(vm.repository.tree.text(path)) // 400, 3)
-    return path in vm.context.files, mentioned, shared_folders(path, vm.script), is_for_training, size
+    text = vm.repository.tree.text(path)
+    sizes = sum(size > 8 and bool(re.search(rf"\b{size}\b", text)) for size in vm.context.sizes)
+    return (
+        path in vm.context.files,
+        mentioned,
+        shared_folders(path, vm.script),
+        is_for_training,
+        min(len(text) // 400, 2),
+        sizes,
+    )
 
 
 def _candidates(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> list[str]:
@@ -46,9 +54,11 @@ def _candidates(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> list[str
         shipped = [one for one in shipped if "conf" in one.lower() or "cfg" in one.lower()]
     named = [one for one in shipped if one in vm.context.files]
     ranked = sorted(shipped[:400], key=lambda one: _plausibility(vm, one), reverse=True)
+    if spelled and ranked and _plausibility(vm, ranked[0])[1:] > _plausibility(vm, spelled[0])[1:]:
+        spelled.insert(0, ranked[0])  # the report points away from the default
     # The first of each folder comes before the second of any, so that other tries differ more.
     firsts = list({posixpath.dirname(one): one for one in reversed(ranked)}.values())[::-1]
-    return named or list(dict.fromkeys([*spelled[:1], *ranked[:1], *sorted(firsts, key=ranked.index), *ranked]))
+    return named or list(dict.fromkeys([*spelled[:2], *ranked[:1], *sorted(firsts, key=ranked.index), *ranked]))
 
 
 def _choose(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> tuple[str | None, list[str]]:
@@ -78,7 +88,7 @@ def _read(vm: Machine, path: str, depth: int = 0) -> Any:
 
 
 def _as_value(vm: Machine, data: Any, rivals: list[Any]) -> Value:
-    vm.spend(1)
+    vm.idle_since = None
     if isinstance(data, dict):
         others = [rival for rival in rivals if isinstance(rival, dict)]
         items = {key: _as_value(vm, item, [o[key] for o in others if key in o]) for key, item in data.items()}
@@ -97,6 +107,8 @@ def _load(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> Value:
         path = path.members.get("path", path)
     chosen, rivals = _choose(vm, path, suffixes)
     data = _read(vm, chosen) if chosen else None
+    rivals = rivals if vm.tolerance >= costs.SHIPPED else []
+    vm.trace.pruned |= vm.config_count > 1
     return Unknown() if data is None else _as_value(vm, data, [_read(vm, rival) for rival in rivals])
 
 

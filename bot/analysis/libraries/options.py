@@ -60,6 +60,7 @@ def _add_option(vm: Machine, args: Args, keywords: Keywords) -> Value:
     options, flags = args[0], [flag for arg in args[1:] if isinstance(flag := constant(arg), str)]
     longest = next((flag for flag in flags if flag.startswith("--")), flags[0] if flags else "")
     name = constant(keywords.get("dest")) or longest.lstrip("-").replace("-", "_")
+    vm.idle_since = None
     if isinstance(options, Dict):
         if name:
             options.items[name] = _option(vm, name, flags, keywords)

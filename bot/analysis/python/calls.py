@@ -18,6 +18,7 @@ from bot.analysis.values import (
     Class,
     Const,
     Dict,
+    External,
     Function,
     Instance,
     Keywords,
@@ -33,6 +34,7 @@ from bot.analysis.values import (
 # Keywords that no program can spell: the call spreads a sequence or mapping that we know only in part.
 MORE_ARGUMENTS: Final = "*"
 MORE_KEYWORDS: Final = "**"
+_NOT_ENTERED: Final = External("function")
 _MAX_DEPTH: Final = 70
 _MAX_RECURSION: Final = 4
 _DATA_CLASSES: Final = frozenset({"Dataset", "IterableDataset", "Sampler", "BatchSampler", "VisionDataset"})
@@ -117,11 +119,25 @@ def _is_too_deep(frame: Frame, function: Function, receiver: Value | None) -> bo
     return repeats > _MAX_RECURSION
 
 
+def _is_of_interest(vm: Machine, function: Function, receiver: Value | None) -> bool:
+    if isinstance(receiver, Instance) and "Module" in receiver.cls.lineage:
+        return True
+    return vm.leads_to_training(function.module.path, function.node)
+
+
 def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords) -> Value:
     outer, node, module = vm.frame, function.node, function.module
     receiver = args[0] if args else None
     if (not module.is_summary and _is_too_deep(outer, function, receiver)) or outer.depth > 2 * _MAX_DEPTH:
-        return unseen.call_unseen(vm, Unknown(), args, keywords)
+        return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
+    starts_idling = False
+    if not module.is_summary:
+        if _is_of_interest(vm, function, receiver):
+            vm.idle_since = None
+        elif vm.is_idling():
+            return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
+        elif starts_idling := vm.idle_since is None:
+            vm.idle_since = vm.effort
     path, grad_enabled, site = vm.path, vm.grad_enabled, vm.site()
     scope = Scope(_bind(vm, function, args, keywords), function.closure, path)
     if module.is_summary:
@@ -144,12 +160,16 @@ def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords
         return frame.yields or vm.join(frame.returns)
     finally:
         vm.frame, vm.path, vm.grad_enabled = outer, path, grad_enabled
+        if starts_idling:
+            vm.idle_since = None
 
 
 def instantiate(vm: Machine, cls: Class, args: Args, keywords: Keywords) -> Value:
     objects.linearise(cls)
-    if cls.lineage & _DATA_CLASSES:
+    if cls.lineage & _DATA_CLASSES or (cls.name.endswith("Dataset") and "Module" not in cls.lineage):
         return Unknown(cls.name)
+    if "Module" in cls.lineage:
+        vm.idle_since = None
     if "NamedTuple" in cls.lineage:
         fields = _fields(vm, cls, args, keywords)
         return Seq(list(fields.values()), "tuple", fields=tuple(fields))

@@ -18,7 +18,9 @@ from bot.analysis.values import Const, External, Lazy, PyModule, Scope, Unknown,
 
 _SUMMARIES: Final = Path(__file__).parent.parent / "summaries"
 _SAME_SUMMARY: Final = {
-    "mmengine": "mmcv",
+    **dict.fromkeys(("mmengine", "mmdet", "mmdet3d", "mmseg", "mmcls", "mmpretrain", "mmpose", "mmedit"), "mmcv"),
+    "lightning_fabric": "lightning",
+    "pytorch_pretrained_bert": "transformers",
     "pytorch_lightning": "lightning",
     "pytorch_transformers": "transformers",
     "apex": "torch",
@@ -47,9 +49,7 @@ def run_module(vm: Machine, path: str, name: str) -> PyModule:
 
 def _is_training_loop(vm: Machine, path: str, statement: ast.stmt) -> bool:
     """Importing a script for its classes should not run its training."""
-    return isinstance(statement, ast.For | ast.While) and any(
-        statement.lineno <= line <= (statement.end_lineno or 0) for line in vm.repository.training_lines(path)
-    )
+    return isinstance(statement, ast.For | ast.While) and vm.leads_to_training(path, statement)
 
 
 def run_top_level(vm: Machine, module: PyModule, tree: ast.AST, body: list[ast.stmt]) -> None:
@@ -58,10 +58,12 @@ def run_top_level(vm: Machine, module: PyModule, tree: ast.AST, body: list[ast.s
     if module.is_summary:
         frame.fixed_site = vm.site()
     vm.frame, vm.path, vm.loops, vm.grad_enabled = frame, ALWAYS, (), True
+    idle_since, vm.idle_since, effort = vm.idle_since, None, vm.effort
     try:
         statements.run_block(vm, body)
     finally:
         vm.frame, vm.path, vm.loops, vm.grad_enabled = outer
+        vm.idle_since = idle_since and idle_since + vm.effort - effort
 
 
 def load(vm: Machine, path: str) -> PyModule:

@@ -12,18 +12,20 @@ from typing import Final
 from bot.analysis import costs
 from bot.analysis.events import Iteration, Located, Loop
 from bot.analysis.guards import NEVER
-from bot.analysis.machine import Machine
+from bot.analysis.machine import Finished, Machine
 from bot.analysis.python import containers, expressions, statements
 from bot.analysis.values import NONE, Const, Maybe, Seq, Value
 
 MAX_EXACT: Final = 12
 _DEAR_LOOP_STEPS: Final = 15_000
+_DEAR_TRAINING_STEPS: Final = 1500
+_DEAR_ITERATION_STEPS: Final = 40
 _COUNTS_TIME: Final = re.compile(r"(?i)epoch|iter|episode|batch|^(global_)?step|^it$|^ep?$")
 
 
 @contextmanager
 def _running(vm: Machine, loop: Loop) -> Iterator[None]:
-    frame, entry = vm.frame, vm.path
+    frame, entry, backwards = vm.frame, vm.path, len(vm.trace.backwards)
     outer = vm.loops, frame.broke, frame.continued
     frame.broke = frame.continued = NEVER
     vm.loops = (*vm.loops, Iteration(loop, 0))
@@ -32,6 +34,8 @@ def _running(vm: Machine, loop: Loop) -> Iterator[None]:
         vm.continue_on(vm.guards.either(vm.path, frame.broke), entry)
     finally:
         vm.loops, frame.broke, frame.continued = outer
+    if len(vm.trace.backwards) > backwards and vm.is_settled(vm.trace):
+        raise Finished
 
 
 class _Progress:
@@ -51,14 +55,38 @@ class _Progress:
         vm.frame.continued = NEVER
         self.done += 1
 
+    def can_skip(self, position: int, count: int) -> bool:
+        """A long stack of layers is represented by its first two and its last."""
+        if self.vm.steps - self.first_step < _DEAR_ITERATION_STEPS * self.done or self.vm.steps < _DEAR_TRAINING_STEPS:
+            return False
+        return (count > 5 and position < count - 1) or not _uses_target(self.loop.node)
+
     def has_seen_enough(self) -> bool:
+        if self.done and self.vm.is_idling():
+            return True
         if not self.is_repetitive:
             return False
         backwards = [backward.site.node for backward in self.vm.trace.backwards[self.first_backward :]]
         is_dear = self.vm.steps - self.first_step > _DEAR_LOOP_STEPS
-        if self.done == 1:  # an inner loop has repeated the training step already
-            return is_dear and len(set(backwards)) < len(backwards)
+        if self.done == 1 and backwards and self.vm.steps - self.first_step > _DEAR_TRAINING_STEPS:
+            # Once is enough if an inner loop has repeated the training step already, or no state is in question.
+            return len(set(backwards)) < len(backwards) or not self.vm.context.blames_state
+        if self.done == 2 and not is_dear and _holds_stale_graph(self.vm, backwards):
+            return False
         return self.done > 1 and (is_dear or len(backwards) > 2 or (bool(backwards) and self.loop.approximate))
+
+
+def _holds_stale_graph(vm: Machine, backwards: list[Located]) -> bool:
+    """A carried state that starts without a gradient fails only in the third iteration."""
+    recent = vm.trace.backwards[-len(backwards) :] if backwards else []
+    return any(backward.retains for backward in recent) and not any(backward.spoiled for backward in recent)
+
+
+def _uses_target(loop: Located) -> bool:
+    if not isinstance(loop, ast.For) or not isinstance(loop.target, ast.Name):
+        return True
+    names = (node for statement in loop.body for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return any(name.id == loop.target.id for name in names)
 
 
 def each(vm: Machine, node: Located, iterable: Value, body: Callable[[Value], None]) -> None:
@@ -66,9 +94,13 @@ def each(vm: Machine, node: Located, iterable: Value, body: Callable[[Value], No
     loop = Loop(node, not sequence.exact)
     with _running(vm, loop):
         progress = _Progress(vm, loop, sequence.kind == "range" or not sequence.exact)
-        for item in list(sequence.items):
+        items = list(sequence.items)
+        for position, item in enumerate(items):
             if not vm.path:
                 break
+            if sequence.kind == "range" and position >= 2 and progress.can_skip(position, len(items)):
+                loop.approximate = True
+                continue
             if progress.done and progress.has_seen_enough():
                 loop.approximate = True
                 break

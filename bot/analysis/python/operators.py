@@ -152,8 +152,9 @@ def _decide(vm: Machine, subject: Const, question: Hashable, test: Callable[[Any
     holds = outcome(subject.value)
     if not subject.doubt:
         return ALWAYS if holds else NEVER
-    is_shipped = (named and not holds) or any(outcome(other) != holds for other in subject.others)
-    return vm.presumed((subject, question), holds, min(subject.doubt, costs.SHIPPED) if is_shipped else subject.doubt)
+    is_shipped = any(outcome(other) != holds for other in subject.others)
+    cost = costs.LIKELY if named and not holds else costs.SHIPPED if is_shipped else subject.doubt
+    return vm.presumed((subject, question), holds, min(subject.doubt, cost))
 
 
 def truth(vm: Machine, value: Value) -> Guard:

@@ -9,8 +9,8 @@ from typing import Any, Final
 
 from bot.analysis import costs
 from bot.analysis.autograd import modes, writes
-from bot.analysis.guards import ALWAYS, NEVER, Guard
-from bot.analysis.machine import Finished, Machine, OutOfBudget
+from bot.analysis.guards import ALWAYS, NEVER, Guard, OutOfBudget
+from bot.analysis.machine import Finished, Machine
 from bot.analysis.python import calls, containers, expressions, imports, loops, objects, operators
 from bot.analysis.values import NONE, Class, Function, Lazy, Scope, Seq, Unknown, Value
 
@@ -124,10 +124,7 @@ def _spans(body: list[ast.stmt], lines: list[int]) -> bool:
 
 def _condition(vm: Machine, statement: ast.If) -> Guard:
     path = vm.frame.call.path
-    shown = [line for file, line in vm.context.frames if file == path]
-    if vm.frame.fixed_site or not (
-        _spans([statement], shown) or _spans([statement], vm.repository.training_lines(path))
-    ):
+    if vm.frame.fixed_site or not vm.leads_to_training(path, statement):
         return expressions.condition(vm, statement.test)
     # The way to the training is taken even where no default selects it.
     tolerance, vm.tolerance = vm.tolerance, max(vm.tolerance, costs.OVERRIDE)
@@ -135,6 +132,7 @@ def _condition(vm: Machine, statement: ast.If) -> Guard:
         guard = expressions.condition(vm, statement.test)
     finally:
         vm.tolerance = tolerance
+    shown = vm.shown_lines(path)
     in_body, in_else = _spans(statement.body, shown), _spans(statement.orelse, shown)
     proven = guard if in_body else vm.guards.negate(guard)
     if in_body != in_else and not vm.loops and vm.guards.both(proven, vm.path):
@@ -148,7 +146,7 @@ def _only_fails(body: list[ast.stmt]) -> bool:
 
 def _if(vm: Machine, statement: ast.If) -> None:
     guards, outer = vm.guards, vm.path
-    taken = guards.both(outer, vm.simple(_condition(vm, statement)))
+    taken = guards.narrowed(outer, vm.simple(_condition(vm, statement)))
     if taken == outer or (taken and _only_fails(statement.orelse)):
         run_block(vm, statement.body)
         return
