@@ -8,8 +8,14 @@ from bot.source import SourceTree
 
 
 def propose(request: FixRequest) -> Fix | Refusal:
-    return Refusal("No edit is known to be sound here.")
+    """A patch for the hazard and its companions, checked by analysing the patched source."""
+    from bot.fixes.search import find_fix
+
+    return find_fix(request)
 
 
 def propose_for_line(tree: SourceTree, path: str, line: int) -> Fix | Refusal:
-    return Refusal("No edit is known to be sound here.")
+    """A `review` patch from the syntax of a line that a run-time trace names."""
+    from bot.fixes.line import fix_line
+
+    return fix_line(tree, path, line)

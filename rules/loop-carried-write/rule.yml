@@ -8,4 +8,4 @@ signature:
     shared: true
   - unnamed: true
     shared: true
-strategies: [clone-before-write, out-of-place, clone-saved]
+strategies: [out-of-place, clone-saved, clone-before-write]

@@ -6,4 +6,4 @@ signature:
     shared: true
   - unnamed: true
     shared: true
-strategies: [reorder, clone-saved, recompute]
+strategies: [clone-saved, reorder, recompute]

@@ -16,7 +16,7 @@ signature:
     writes: {min: 1, max: 2}
   - unnamed: true
     shared: true
-strategies: [detach-input, recompute, backward-inputs, reorder]
+strategies: [detach-input, detach-carried, backward-inputs, recompute, reorder]
 references:
   - https://github.com/pytorch/pytorch/issues/37573
   - https://github.com/pytorch/pytorch/pull/33640

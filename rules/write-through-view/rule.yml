@@ -10,6 +10,6 @@ signature:
     shared: true
   - unnamed: true
     shared: true
-strategies: [clone-before-write, clone-saved, out-of-place]
+strategies: [out-of-place, clone-before-write, clone-saved]
 references:
   - https://github.com/pytorch/pytorch/issues/58500

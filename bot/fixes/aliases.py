@@ -1,0 +1,100 @@
+"""Whether anything relies on a write being in place."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Final
+
+from bot.analysis.events import Site, Write
+from bot.fixes.edits import Unfit
+from bot.fixes.plan import Scene, is_part_of, is_tensor
+from bot.fixes.syntax import FUNCTIONS, called_name, dotted, in_scope, targets_of
+
+UNSEEN_CALLER: Final = (
+    "The tensor comes from a caller that was not analysed. If that caller reads it afterwards, "
+    "it now sees the values from before the write."
+)
+_OTHER_CALLERS: Final = (
+    "The function no longer changes its argument. Nothing in the reported run relies on that, "
+    "but it has other callers that were not analysed."
+)
+_KEPT_ELSEWHERE: Final = (
+    "The tensor is also kept in an attribute, which no longer sees the write. The reported run does not read it again."
+)
+
+
+def observers_of(write: Write) -> list[Site]:
+    site = write.site
+    if isinstance(site.statement, ast.AugAssign) and isinstance(site.statement.target, ast.Subscript):
+        # `a[i] += b` stores its result back into `a`, which is no read.
+        return [other for other in write.observers if not is_part_of(other, site)]
+    return write.observers
+
+
+def doubts_about_copying(scene: Scene, write: Write, through: ast.expr | None) -> tuple[list[str], bool]:
+    """For sending a write to a copy, which only `through` will name: the caveats, and whether they are grave.
+
+    Raises Unfit where something is known to rely on the write.
+    """
+    caveats: list[str] = []
+    is_grave = False
+    for other in scene.repeats_of(write):
+        tensor = other.tensor
+        # Under no_grad the copy would drop out of the graph.
+        if observers_of(other) or tensor.storage.is_state or (other.node is None and tensor.requires_grad):
+            raise Unfit
+        if _is_kept_elsewhere(scene, other, through):
+            caveats.append(_KEPT_ELSEWHERE)
+            is_grave = True
+        if isinstance(through, ast.Attribute) or not _is_argument(other):
+            continue
+        definition = other.site.call.definition
+        if not any(isinstance(part, ast.Return) and part.value for part in in_scope(definition)):
+            raise Unfit  # the write is all that the function is for
+        if tensor.storage.role != "result":
+            caveats.append(UNSEEN_CALLER)
+        elif _has_other_callers(scene, other):
+            caveats.append(_OTHER_CALLERS)
+    return list(dict.fromkeys(caveats)), is_grave
+
+
+def _is_argument(write: Write) -> bool:
+    storage, call = write.tensor.storage, write.site.call
+    if not isinstance(call.definition, FUNCTIONS) or storage.root is None:
+        return False
+    return storage.role == "argument" or all(site.call is not call for site in storage.root.site.stack())
+
+
+def _is_kept_elsewhere(scene: Scene, write: Write, through: ast.expr | None) -> bool:
+    """An attribute outlives the run that we followed, and so may its readers."""
+    own = getattr(through, "attr", None)
+    for load in scene.loads_of(write.tensor.storage):
+        if load.order >= write.order or not is_tensor(load.value):
+            continue
+        is_stored = getattr(load.statement, "value", None) is load.node
+        holders = [load.node, *(targets_of(load.statement) if is_stored else ())]
+        if any((dotted(one) or "").startswith("self.") and getattr(one, "attr", None) != own for one in holders):
+            return True
+    return False
+
+
+def _has_other_callers(scene: Scene, write: Write) -> bool:
+    name = write.site.call.function.rpartition(".")[2]
+    if name in ("forward", "__call__") or not name.isidentifier():
+        return False
+    callers = (other.site.call.caller for other in scene.repeats_of(write))
+    seen = {caller.node for caller in callers if caller and called_name(caller.node) == name}
+    call, needle = re.compile(rb"(?<!def )\b%s\(" % name.encode()), name.encode()
+    contents = (scene.tree.read(path) for path in scene.tree.python_paths)
+    return sum(len(call.findall(data)) for data in contents if needle in data) > len(seen)
+
+
+def is_read_again(scene: Scene, write: Write, name: ast.expr) -> bool:
+    """Whether the variable that a write went through is read later. Such reads are not among the observers."""
+    wanted = dotted(name)
+    return isinstance(name, ast.Attribute) or any(
+        load.order > other.order and load.call is other.site.call and dotted(load.node) == wanted
+        for other in scene.repeats_of(write)
+        for load in scene.loads_of(other.tensor.storage)
+    )

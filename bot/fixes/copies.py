@@ -1,0 +1,112 @@
+"""Fixes at the op that saves: it keeps a copy of its own, and the write and all its aliases stay as they are."""
+
+from __future__ import annotations
+
+import ast
+
+from bot.analysis.events import Load, Save
+from bot.analysis.hazards import Hazard, views_to
+from bot.analysis.kinds import Strategy
+from bot.analysis.ops import lookup
+from bot.analysis.values import Seq
+from bot.fixes import rewrites
+from bot.fixes.aliases import observers_of
+from bot.fixes.editor import Editor
+from bot.fixes.edits import Edit, Unfit
+from bot.fixes.plan import Plan, Scene, is_part_of, is_tensor, items_of, options_of, tensors_of
+from bot.fixes.syntax import bound_names, called_name, contains, dotted, receiver_of
+
+_METADATA = ("shape", "size", "dim", "ndim", "device", "dtype", "numel")
+
+
+def clone_saved(scene: Scene, hazard: Hazard) -> Plan:
+    save = hazard.save
+    if save.op == "unseen" or save.operand.startswith("running_"):  # batch norm has to update the originals
+        raise Unfit
+    if save.operand == "result":
+        summary = "Clone the result that autograd saves, so that the later write changes only the copy."
+        return Plan(Strategy.CLONE_SAVED, _clone_result(scene, save), summary)
+    summary = "Give the op that saves the tensor a clone of it, which the later write does not touch."
+    return Plan(Strategy.CLONE_SAVED, _clone_operand(scene, save), summary)
+
+
+def _returns_it_alone(scene: Scene, save: Save) -> bool:
+    results = [call.result for call in scene.trace.forwards if call.site.node is save.site.node and call.result]
+    if results:
+        returned = (tensor.storage for result in results for tensor in tensors_of(result))
+        return all(map(is_tensor, results)) and save.tensor.storage in returned
+    op = lookup(save.op, scene.torch)
+    return op is not None and op.returns == 1
+
+
+def _clone_result(scene: Scene, save: Save) -> list[Edit]:
+    editor, node, statement = scene.editor(save.site), save.site.node, save.site.statement
+    storage = save.tensor.storage
+    # An in-place op hands back memory that has older names, and those would miss the later write.
+    for write in storage.writes:
+        if write.node is save.node and (observers_of(write) or rewrites.is_in_place_call(node)):
+            first = rewrites.chain_of(editor, node)[0] if isinstance(node, ast.Call) else node
+            if observers_of(write) or (dotted(first) and dotted(first) not in bound_names(statement)):
+                raise Unfit
+    if not isinstance(node, ast.expr) or isinstance(editor.parent(node), ast.Expr):
+        raise Unfit
+    if _returns_it_alone(scene, save):
+        return editor.call_on(node, "clone")
+    if isinstance(statement, ast.Assign) and statement.value is node:
+        for load in scene.loads_of(storage):
+            name = dotted(load.node)
+            if load.call is save.site.call and name in bound_names(statement) and is_tensor(load.value):
+                return [editor.after(statement, [f"{name} = {name}.clone()"])]
+    raise Unfit
+
+
+def _operand_from(editor: Editor, load: Load, save: Save) -> ast.expr | None:
+    """The expression around a variable that is the saved tensor: the smallest view, so that the copy is small."""
+    node, parent = load.node, editor.parent(load.node)
+    if isinstance(parent, ast.Attribute) and (parent.attr in _METADATA or parent.attr.endswith("_")):
+        return None
+    if not is_tensor(load.value):
+        is_item = isinstance(parent, ast.Subscript) and parent.value is node and not isinstance(parent.slice, ast.Slice)
+        lists = options_of(load.value)
+        holds_tensors = all(isinstance(one, Seq) and all(map(is_tensor, items_of(one))) for one in lists)
+        return parent if isinstance(parent, ast.Subscript) and is_item and holds_tensors else None
+    views = {view.site.node for view in views_to(save.tensor)} - {save.site.node}
+    while True:
+        parent = editor.parent(node)
+        outer = editor.parent(parent) if isinstance(parent, ast.Attribute) else parent
+        is_slice = isinstance(outer, ast.Subscript) and outer.value is node
+        if outer not in views or not (is_slice or (receiver_of(outer) is node and called_name(outer) == "detach")):
+            break
+        assert isinstance(outer, ast.expr)
+        node = outer
+    return None if node is load.node and editor.may_be_plain(node) else node
+
+
+def _clone_operand(scene: Scene, save: Save) -> list[Edit]:
+    site, storage = save.site, save.tensor.storage
+    editor = scene.editor(site)
+    # A clone would swallow a write that this very op makes to its operand.
+    if any(write.site.node is site.node and write.form != "augmented" for write in storage.writes):
+        if not isinstance(site.node, ast.Subscript):
+            raise Unfit
+    span = site.node.value if isinstance(site.node, ast.AugAssign) else site.node
+    span = span.slice if isinstance(span, ast.Subscript) and not isinstance(span.ctx, ast.Load) else span
+    loads = [
+        load
+        for load in scene.loads_of(storage)
+        if load.order <= save.order and contains(span, load.node) and is_part_of(site, load)
+    ]
+    if any(loads[0].order < write.order < save.order for write in storage.writes if loads):
+        raise Unfit
+    exact = [load for load in loads if save.tensor in tensors_of(load.value)]
+    operands = [operand for load in exact or loads if (operand := _operand_from(editor, load, save))]
+    direct = [operand for operand in operands if _is_operand_of(editor, operand, site.node)]
+    if not operands:
+        raise Unfit
+    return [edit for operand in direct or operands for edit in editor.call_on(operand, "clone")]
+
+
+def _is_operand_of(editor: Editor, operand: ast.expr, op: ast.AST) -> bool:
+    parent = editor.parent(operand)
+    is_wrapped = isinstance(parent, ast.Attribute | ast.keyword | ast.Tuple | ast.List)
+    return parent is op or (parent is not None and is_wrapped and editor.parent(parent) is op)

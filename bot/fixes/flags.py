@@ -1,0 +1,123 @@
+"""Fixes that change one option: an `inplace` flag, or DDP's buffer broadcast."""
+
+from __future__ import annotations
+
+import ast
+from typing import Final
+
+from bot.analysis.events import Site, Write
+from bot.analysis.hazards import Hazard
+from bot.analysis.kinds import Strategy
+from bot.analysis.values import Instance
+from bot.fixes import rewrites
+from bot.fixes.aliases import UNSEEN_CALLER
+from bot.fixes.editor import Editor
+from bot.fixes.edits import Edit, Unfit
+from bot.fixes.plan import Plan, Scene
+from bot.fixes.syntax import called_name, dotted, in_scope, keyword_of, targets_of
+
+_BROADCAST_POSITION: Final = 4
+_NO_BROADCAST: Final = (
+    "Buffers such as BatchNorm's running statistics are no longer copied from rank 0 before each forward pass, "
+    "so each process keeps its own. Gradients are still averaged. SyncBatchNorm keeps the statistics equal."
+)
+
+
+def _maker(write: Write) -> Site:
+    return write.constructed or write.site
+
+
+def _is_called_for_effect(scene: Scene, write: Write) -> bool:
+    """Whether a call throws the result away, in this run or in code of the same class that it did not reach."""
+    if isinstance(scene.editor(write.site).parent(write.site.node), ast.Expr):
+        return True
+    made = _maker(write)
+    names = {dotted(target) for target in targets_of(made.statement)} - {None} if write.constructed else set()
+    editor = scene.editor(made)
+    scope = next((outer for outer in editor.outwards(made.node) if isinstance(outer, ast.ClassDef)), editor.module)
+    calls = (part.value for part in ast.walk(scope) if isinstance(part, ast.Expr))
+    return any(isinstance(call, ast.Call) and dotted(call.func) in names for call in calls)
+
+
+def _spare_class(editor: Editor, flag: Site, name: str) -> Edit | None:
+    """Takes one class out of `if isinstance(m, A) or isinstance(m, B): m.inplace = True`."""
+    branch = editor.parent(flag.statement)
+    if not isinstance(branch, ast.If) or len(branch.body) > 1 or branch.orelse:
+        return None
+    test, listed, joint = branch.test, branch.test, " or "
+    if isinstance(test, ast.Call) and called_name(test) == "isinstance" and isinstance(test.args[-1], ast.Tuple):
+        listed, parts, joint = test.args[-1], test.args[-1].elts, ", "
+    elif isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or):
+        parts = test.values
+    else:
+        return None
+    kept = [part for part in parts if not editor.text(part).rstrip(")").endswith(name)]
+    if not 0 < len(kept) < len(parts) or not all(isinstance(part, ast.Call) or dotted(part) for part in kept):
+        return None
+    text = joint.join(map(editor.text, kept))
+    return editor.replace(listed, f"({text})" if kept[1:] and listed is not test else text)
+
+
+def _flag_edit(scene: Scene, write: Write) -> tuple[Edit, list[Write]]:
+    """The edit, and all the writes that it turns off."""
+    made, flag = _maker(write), write.flag
+    flagged = [other for other in scene.trace.writes if other.form == "flag"]
+    is_set_later = flag is not None and any(
+        getattr(target, "attr", "") == "inplace" and dotted(target) != "self.inplace"
+        for target in targets_of(flag.statement)
+    )
+    if isinstance(made.node, ast.Call) and not is_set_later:
+        if keyword_of(made.node, "inplace") or (flag and flag.node in made.node.args):
+            edit = rewrites.without_flag(scene.editor(made), made.node, flag and flag.node)
+            return edit, [other for other in flagged if _maker(other).node is made.node]
+    if flag is None or not isinstance(flag.node, ast.Constant):
+        raise Unfit
+    editor = scene.editor(flag)
+    uses = [other for other in flagged if other.flag and other.flag.node is flag.node]
+    if is_set_later and isinstance(write.module, Instance):
+        kind = write.module.cls
+        if edit := _spare_class(editor, flag, kind.name):  # type: ignore[assignment]
+            return edit, [use for use in uses if isinstance(use.module, Instance) and use.module.cls is kind]
+    # A literal that is not named as the flag may switch other things too.
+    if "inplace" not in editor.lines[flag.line - 1].lower().replace("_", ""):
+        raise Unfit
+    return editor.replace(flag.node, "False"), uses
+
+
+def drop_flag(scene: Scene, hazard: Hazard) -> Plan:
+    if hazard.write.form != "flag":
+        raise Unfit
+    edit, uses = _flag_edit(scene, hazard.write)
+    distinct = {(use.site.node, _maker(use).node): use for use in uses}.values()
+    if any(use.observers for use in uses) or any(_is_called_for_effect(scene, use) for use in distinct):
+        raise Unfit
+    is_borrowed = any(use.tensor.storage.role == "argument" for use in uses)
+    is_blanket = len({_maker(use).node for use in uses}) > 1 and edit.text == "False"
+    return Plan(Strategy.DROP_FLAG, [edit], rewrites.DROP_FLAG, (UNSEEN_CALLER,) if is_borrowed else (), is_blanket)
+
+
+def _without_broadcast(editor: Editor, call: ast.Call) -> Edit:
+    if keyword := keyword_of(call, "broadcast_buffers"):
+        return editor.replace(keyword.value, "False")
+    if len(call.args) > _BROADCAST_POSITION:
+        return editor.replace(call.args[_BROADCAST_POSITION], "False")
+    if keyword_of(call, None) and any("broadcast_buffers" in line for line in editor.lines):
+        raise Unfit  # the option would be given twice
+    return editor.add_keyword(call, "broadcast_buffers=False")
+
+
+def no_broadcast(scene: Scene, hazard: Hazard) -> Plan:
+    made = hazard.write.constructed
+    if hazard.write.form != "broadcast" or made is None or not isinstance(made.node, ast.Call):
+        raise Unfit
+    editor, names = scene.editor(made), [dotted(target) for target in targets_of(made.statement)]
+    # Scripts wrap one model in several branches, by how they were launched, and the report does not say which ran.
+    alternatives = [
+        part.value
+        for part in in_scope(editor.scope_of(made.node))
+        if isinstance(part, ast.Assign) and isinstance(part.value, ast.Call)
+        if called_name(part.value) == called_name(made.node) and [*map(dotted, part.targets)] == names != [None]
+    ]
+    edits = [_without_broadcast(editor, call) for call in (made.node, *alternatives)]
+    summary = "Pass `broadcast_buffers=False`, so that a second forward pass leaves the saved buffers alone."
+    return Plan(Strategy.NO_BROADCAST, edits, summary, (_NO_BROADCAST,))

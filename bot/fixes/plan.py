@@ -1,0 +1,93 @@
+"""What a strategy is given, and what it proposes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from bot.analysis.events import Load, Site, Storage, Trace, Version, Write
+from bot.analysis.kinds import Strategy
+from bot.analysis.values import Choice, Maybe, Seq, Tensor, Unknown, Value
+from bot.fixes.editor import Editor
+from bot.fixes.edits import Edit
+from bot.source import SourceTree
+
+
+@dataclass(frozen=True)
+class Plan:
+    strategy: Strategy
+    edits: list[Edit]
+    summary: str
+    caveats: tuple[str, ...] = ()
+    is_last_resort: bool = False  # sound as far as this run shows, but any other plan is better
+
+
+@dataclass
+class Scene:
+    """One revision of the source, and the trace of the reported run through it."""
+
+    tree: SourceTree
+    trace: Trace
+    torch: Version
+    torch_is_stated: bool
+    _editors: dict[str, Editor] = field(default_factory=dict)
+
+    def editor(self, place: Site | Load) -> Editor:
+        path = place.call.path
+        if path not in self._editors:
+            self._editors[path] = Editor(self.tree, path)
+        return self._editors[path]
+
+    def repeats_of(self, write: Write) -> list[Write]:
+        """Every write by the same piece of code: an edit changes them all."""
+        return [other for other in self.trace.writes if other.site.node is write.site.node]
+
+    @cached_property
+    def _loads(self) -> dict[Storage, list[Load]]:
+        index: dict[Storage, list[Load]] = {}
+        for load in self.trace.loads:
+            for storage in {tensor.storage for tensor in tensors_of(load.value)}:
+                index.setdefault(storage, []).append(load)
+        return index
+
+    def loads_of(self, storage: Storage) -> list[Load]:
+        """The reads of variables that held this memory, directly or as an item."""
+        return self._loads.get(storage, [])
+
+
+def options_of(value: Value) -> list[Value]:
+    return [option for _, option in value.options] if isinstance(value, Choice) else [value]
+
+
+def as_tensor(value: Value | None) -> Tensor | None:
+    tensor = value.tensor if isinstance(value, Unknown) else value
+    return tensor if isinstance(tensor, Tensor) else None
+
+
+def items_of(sequence: Seq) -> list[Value]:
+    return [item.value if isinstance(item, Maybe) else item for item in sequence.items]
+
+
+def tensors_of(value: Value, depth: int = 2) -> Iterator[Tensor]:
+    for option in options_of(value):
+        if tensor := as_tensor(option):
+            yield tensor
+        elif isinstance(option, Seq) and depth:
+            for item in items_of(option):
+                yield from tensors_of(item, depth - 1)
+
+
+def is_tensor(value: Value) -> bool:
+    """Whatever the path."""
+    return all(as_tensor(option) for option in options_of(value))
+
+
+def is_part_of(site: Site, place: Site | Load) -> bool:
+    """Whether the site runs during this very execution of the place's statement."""
+    return any(
+        outer.call is place.call
+        and outer.statement is place.statement
+        and all(mine == theirs for mine, theirs in zip(outer.loops, place.loops, strict=False))
+        for outer in site.stack()
+    )

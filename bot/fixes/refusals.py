@@ -1,0 +1,42 @@
+"""The change in words, for where no diff is offered."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from bot.analysis.hazards import Hazard
+from bot.analysis.kinds import Kind
+from bot.fixes.request import Refusal
+
+_OVERWRITE: Final = (
+    "Other code may rely on this write being in place, and no place for a clone could be verified. "
+    "Clone the tensor where it is saved, or write to a copy and pass that copy to whatever needs the new values."
+)
+_BY_KIND: Final = {
+    Kind.EARLY_STEP: (
+        "No small edit could be shown to give each optimizer the gradient of its own loss. "
+        "Run the forward pass of the later loss after the step, or take both gradients before either step, "
+        "each for its own parameters."
+    ),
+    Kind.CARRIED_GRAPH: (
+        "No place was found to cut the old graph without also cutting a gradient that training needs. "
+        "Detach what one iteration hands to the next, or compute it again after the step."
+    ),
+    Kind.PARAMETER_WRITE: (
+        "The update could not be moved without changing what the code around it computes. "
+        "Make it before the forward pass or after `backward()`."
+    ),
+    Kind.BUFFER_WRITE: (
+        "The buffer is saved where no clone can be put, and its update could not be moved. "
+        "Update it after `backward()`, or read a clone of it in the forward pass."
+    ),
+    Kind.DDP_BROADCAST: (
+        "The wrapper's options are set where they could not be edited. "
+        "Construct it with `broadcast_buffers=False`, or run one forward pass on the concatenated inputs."
+    ),
+}
+_NOTEBOOK: Final = " A notebook can be patched only where each line of code has a line of the file to itself."
+
+
+def refusal_for(hazard: Hazard) -> Refusal:
+    return Refusal(_BY_KIND.get(hazard.kind, _OVERWRITE) + _NOTEBOOK * hazard.write.site.path.endswith(".ipynb"))

@@ -1,0 +1,158 @@
+"""Tries the strategies in order, and keeps the first patch that the analysis bears out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Final
+
+from bot.analysis.hazards import Hazard, find_hazards
+from bot.analysis.kinds import Kind, Strategy
+from bot.diagnosis.model import FileChange, Fix
+from bot.diagnosis.rules import rule_for
+from bot.fixes import copies, flags, overwrites
+from bot.fixes.diff import unified_diff
+from bot.fixes.edits import Unfit, apply
+from bot.fixes.plan import Plan, Scene
+from bot.fixes.refusals import refusal_for
+from bot.fixes.request import FixRequest, Refusal
+from bot.fixes.verify import Comparison, parses_as_well
+from bot.source import SourceTree
+
+_MAX_ANALYSES: Final = 4
+_STRATEGIES: Final[dict[Strategy, Callable[[Scene, Hazard], Plan]]] = {
+    Strategy.OUT_OF_PLACE: overwrites.out_of_place,
+    Strategy.CLONE_BEFORE_WRITE: overwrites.clone_before_write,
+    Strategy.CLONE_SAVED: copies.clone_saved,
+    Strategy.DROP_FLAG: flags.drop_flag,
+    Strategy.NO_BROADCAST: flags.no_broadcast,
+}
+_WHOLE_LOOP: Final = (Kind.EARLY_STEP, Kind.CARRIED_GRAPH)
+_INCOMPLETE: Final = "The same run may fail again at another write, for which no sound edit was found."
+_ASSUMED: Final = "That the run takes this path is an assumption of the analysis."
+
+
+@dataclass(frozen=True)
+class _Patched:
+    tree: SourceTree
+    plans: tuple[Plan, ...]
+    remaining: list[Hazard]
+
+
+def _plans(scene: Scene, hazard: Hazard, strategies: Sequence[Strategy]) -> Iterator[Plan]:
+    last_resorts = []
+    for strategy in strategies:
+        if strategy not in _STRATEGIES:
+            continue
+        try:
+            plan = _STRATEGIES[strategy](scene, hazard)
+        except Unfit:
+            continue
+        if plan.is_last_resort:
+            last_resorts.append(plan)
+        else:
+            yield plan
+    yield from last_resorts
+
+
+def _is_covered(hazard: Hazard, by: Hazard, plan: Plan) -> bool:
+    if plan.strategy is Strategy.CLONE_SAVED:
+        return hazard.save.site.node is by.save.site.node and hazard.save.operand == by.save.operand
+    if hazard.write.site.node is by.write.site.node and plan.strategy is not Strategy.NO_BROADCAST:
+        return True
+    # Nothing observes the first write, so the later ones follow it into the copy.
+    follows = plan.strategy in (Strategy.OUT_OF_PLACE, Strategy.CLONE_BEFORE_WRITE) and hazard.write in by.writes
+    return follows and hazard.save.order < by.write.order
+
+
+class _Search:
+    def __init__(self, request: FixRequest) -> None:
+        self.request = request
+        self.analyses = 0
+
+    def _strategies(self, hazard: Hazard) -> Sequence[Strategy]:
+        is_like_ours = hazard.kind is self.request.hazard.kind
+        return self.request.strategies if is_like_ours else rule_for(hazard.kind).strategies
+
+    def _with_others(self, scene: Scene, first: Hazard, plan: Plan, others: Sequence[Hazard]) -> list[Plan]:
+        """Adds a plan for each further hazard whose edits fit beside those already chosen."""
+        chosen, tried = [(first, plan)], set()
+        for hazard in others:
+            place = (hazard.write.site.node, hazard.save.site.node, hazard.save.operand)
+            if place in tried or any(_is_covered(hazard, *earlier) for earlier in chosen):
+                continue
+            tried.add(place)
+            # A change to the training loop is planned on a trace that shows the change before it.
+            if hazard.kind in _WHOLE_LOOP and any(earlier.kind in _WHOLE_LOOP for earlier, _ in chosen):
+                continue
+            for extra in _plans(scene, hazard, self._strategies(hazard)):
+                if self._patch(scene.tree, [*(plan for _, plan in chosen), extra], parse=False):
+                    chosen.append((hazard, extra))
+                    break
+        return [plan for _, plan in chosen]
+
+    def _patch(self, tree: SourceTree, plans: Sequence[Plan], parse: bool = True) -> SourceTree | None:
+        try:
+            files = apply(tree, (edit for plan in plans for edit in plan.edits))
+        except Unfit:
+            return None
+        patched = tree.with_files(files)
+        return patched if not parse or all(parses_as_well(tree, patched, path) for path in files) else None
+
+    def mend(self, state: _Patched) -> _Patched | None:
+        """Removes the first remaining hazard and as many of the others as it can, without making a new one."""
+        request, (first, *others) = self.request, state.remaining
+        scene = Scene(state.tree, first.trace, request.torch, request.torch_is_stated)
+        before = Comparison(request, state.tree)
+        old = {before.key_of(hazard) for hazard in state.remaining}
+        partial = None
+        for plan in _plans(scene, first, self._strategies(first)):
+            if self.analyses >= _MAX_ANALYSES:
+                break
+            plans = self._with_others(scene, first, plan, others)
+            tree = self._patch(state.tree, plans)
+            if tree is None:
+                continue
+            self.analyses += 1
+            trace, after = request.reanalyse(tree), Comparison(request, tree)
+            if isinstance(trace, list):
+                remaining = after.outstanding(trace)
+            elif not after.got_as_far(trace):
+                continue
+            else:
+                remaining = after.outstanding(find_hazards(trace))
+            result = _Patched(tree, (*state.plans, *plans), remaining)
+            keys = {after.key_of(hazard) for hazard in remaining}
+            if not remaining:
+                return result
+            if before.key_of(first) in keys:
+                continue
+            result = self.mend(result) or result
+            if not result.remaining:
+                return result
+            final = Comparison(request, result.tree)
+            if all(
+                final.key_of(one) in old and final.key_of(one)[0] != before.key_of(first)[0] for one in result.remaining
+            ):
+                partial = partial or result
+        return partial
+
+
+def fix_from(tree: SourceTree, patched: SourceTree, plans: Sequence[Plan], caveats: Sequence[str] = ()) -> Fix:
+    paths = sorted({edit.path for plan in plans for edit in plan.edits})
+    changes = tuple(FileChange(path, tree.read(path), patched.read(path)) for path in paths)
+    caveats = tuple(dict.fromkeys([*(caveat for plan in plans for caveat in plan.caveats), *caveats]))
+    summary = plans[0].summary
+    if any(plan.summary != summary for plan in plans):
+        summary = f"{summary.removesuffix('.')}, and mend the other writes that the same run would meet."
+    return Fix("review" if caveats else "safe", plans[0].strategy, summary, caveats, unified_diff(changes), changes)
+
+
+def find_fix(request: FixRequest) -> Fix | Refusal:
+    hazard = request.hazard
+    companions = sorted(request.companions, key=lambda other: other.write.order)
+    result = _Search(request).mend(_Patched(request.tree, (), [hazard, *companions]))
+    if result is None:
+        return refusal_for(hazard)
+    caveats = [_INCOMPLETE] * bool(result.remaining) + [_ASSUMED] * bool(hazard.guesses)
+    return fix_from(request.tree, result.tree, result.plans, caveats)

@@ -1,0 +1,81 @@
+"""Compares the analysis of a patched tree with that of the original."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+
+from bot.analysis.events import Site, Trace
+from bot.analysis.hazards import Hazard
+from bot.fixes.request import FixRequest
+from bot.source import SourceTree
+
+_Line = tuple[str, int]
+_SAME_RUN = 0.2  # the margin of cost within which a hazard belongs to the reported run
+
+
+def parses_as_well(before: SourceTree, after: SourceTree, path: str) -> bool:
+    return after.parse(path) is not None and (before.was_repaired(path) or not after.was_repaired(path))
+
+
+def _trained(trace: Trace) -> int:
+    """How many of the optimizers' parameters get a gradient."""
+    stepped = {one for update in trace.updates if update.action == "step" for one in update.parameters}
+    return len(stepped & {one for backward in trace.backwards for one in backward.parameters})
+
+
+class Comparison:
+    def __init__(self, request: FixRequest, patched: SourceTree) -> None:
+        self.request, self.patched = request, patched
+        self._origins: dict[str, dict[int, int]] = {}
+
+    def line_of(self, site: Site) -> _Line:
+        """Where a site of the patched tree was in the original."""
+        path = site.path
+        if self.patched.read(path) == self.request.tree.read(path):
+            return site.key
+        if path not in self._origins:
+            matcher = difflib.SequenceMatcher(None, self.request.tree.lines(path), self.patched.lines(path))
+            self._origins[path] = {
+                new + 1: min(old_start + new - new_start, max(old_end - 1, old_start)) + 1
+                for _, old_start, old_end, new_start, new_end in matcher.get_opcodes()
+                for new in range(new_start, new_end)
+            }
+        return path, self._origins[path].get(site.line, 0)
+
+    def key_of(self, hazard: Hazard) -> tuple[_Line, _Line]:
+        return self.line_of(hazard.write.site), self.line_of(hazard.save.site)
+
+    def got_as_far(self, trace: Trace) -> bool:
+        """A hazard also vanishes when the run breaks off, when nothing is trained, or for another error."""
+        before = self.request.hazard.trace
+        if len(trace.failures) > len(before.failures) or _trained(trace) < _trained(before):
+            return False
+
+        def backwards(run: Trace, meeting_freed: bool) -> Counter[tuple[str, str]]:
+            sites = {one.site.node: one.site for one in run.backwards if one.meets_freed or not meeting_freed}
+            return Counter((site.path, site.call.function) for site in sites.values())
+
+        failing = self.request.hazard.backward
+        missing = backwards(before, False) - backwards(trace, False)
+        if before.exhausted and failing:  # a budget ends a little earlier or later in an edited program
+            return (failing.site.path, failing.site.call.function) not in missing
+        is_cut_short = trace.exhausted and not before.exhausted
+        return not (missing or is_cut_short or backwards(trace, True) - backwards(before, True))
+
+    def outstanding(self, hazards: list[Hazard]) -> list[Hazard]:
+        """The hazards that the patch should have removed, and those that it made."""
+        request = self.request
+        ours = (request.hazard, *request.companions)
+        wanted = {(hazard.write.site.key, hazard.save.site.key) for hazard in ours}
+        known = {(hazard.write.site.key, hazard.save.site.key) for hazard in request.known}
+        known_writes = {write.site.key for hazard in request.known for write in hazard.writes}
+        found = []
+        for hazard in hazards:
+            key = self.key_of(hazard)
+            if request.torch not in hazard.versions or (hazard.backward is None and key not in wanted):
+                continue
+            is_likely = hazard.cost <= request.hazard.cost + _SAME_RUN
+            if (key in wanted or key not in known) if is_likely else key[0] not in known_writes:
+                found.append(hazard)
+        return found
