@@ -65,6 +65,12 @@ class Editor:
         imports = (node for node in in_scope(self.module) if isinstance(node, ast.Import))
         return any(one.name.split(".")[0] == "torch" and not one.asname for node in imports for one in node.names)
 
+    @cached_property
+    def step(self) -> str:
+        """One level of indentation."""
+        blocks = (node for node in self.module.body if isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.For, ast.If)))
+        return next((indent for node in blocks if (indent := self.indent(node.body[0]))), "    ")
+
     def may_be_plain(self, node: ast.expr) -> bool:
         """Whether this variable is ever given None or a number, on which a tensor's method would fail."""
         name = dotted(node)

@@ -56,6 +56,10 @@ class Scene:
         return self._loads.get(storage, [])
 
 
+def site_of(load: Load) -> Site:
+    return Site(load.call, load.node, load.statement, load.loops)
+
+
 def options_of(value: Value) -> list[Value]:
     return [option for _, option in value.options] if isinstance(value, Choice) else [value]
 

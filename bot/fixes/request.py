@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bot.analysis.events import Version
+from bot.analysis.events import Trace, Version
 from bot.analysis.hazards import Hazard
 from bot.analysis.kinds import Strategy
 from bot.source import SourceTree
@@ -20,7 +20,7 @@ class FixRequest:
     strategies: tuple[Strategy, ...]  # the rule's, in order of preference
     torch: Version  # the reporter's, stated or likeliest
     torch_is_stated: bool
-    reanalyse: Callable[[SourceTree], list[Hazard]]  # runs the same entry point on a patched tree
+    reanalyse: Callable[[SourceTree], Trace]  # runs the same entry point on a patched tree
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from bot.fixes.edits import Unfit, apply
 from bot.fixes.plan import Plan, Scene
 from bot.fixes.refusals import refusal_for
 from bot.fixes.request import FixRequest, Refusal
+from bot.fixes.training import detach, gradients, recompute, reorder
 from bot.fixes.verify import Comparison, parses_as_well
 from bot.source import SourceTree
 
@@ -26,6 +27,11 @@ _STRATEGIES: Final[dict[Strategy, Callable[[Scene, Hazard], Plan]]] = {
     Strategy.CLONE_SAVED: copies.clone_saved,
     Strategy.DROP_FLAG: flags.drop_flag,
     Strategy.NO_BROADCAST: flags.no_broadcast,
+    Strategy.DETACH_INPUT: detach.detach_input,
+    Strategy.DETACH_CARRIED: detach.detach_carried,
+    Strategy.BACKWARD_INPUTS: gradients.backward_inputs,
+    Strategy.RECOMPUTE: recompute.recompute,
+    Strategy.REORDER: reorder.reorder,
 }
 _WHOLE_LOOP: Final = (Kind.EARLY_STEP, Kind.CARRIED_GRAPH)
 _INCOMPLETE: Final = "The same run may fail again at another write, for which no sound edit was found."
@@ -42,8 +48,6 @@ class _Patched:
 def _plans(scene: Scene, hazard: Hazard, strategies: Sequence[Strategy]) -> Iterator[Plan]:
     last_resorts = []
     for strategy in strategies:
-        if strategy not in _STRATEGIES:
-            continue
         try:
             plan = _STRATEGIES[strategy](scene, hazard)
         except Unfit:
@@ -115,12 +119,9 @@ class _Search:
                 continue
             self.analyses += 1
             trace, after = request.reanalyse(tree), Comparison(request, tree)
-            if isinstance(trace, list):
-                remaining = after.outstanding(trace)
-            elif not after.got_as_far(trace):
+            if not after.got_as_far(trace):
                 continue
-            else:
-                remaining = after.outstanding(find_hazards(trace))
+            remaining = after.outstanding(find_hazards(trace))
             result = _Patched(tree, (*state.plans, *plans), remaining)
             keys = {after.key_of(hazard) for hazard in remaining}
             if not remaining:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections import Counter
 
-from bot.analysis.events import Site, Trace
+from bot.analysis.events import Site, Trace, ancestors
 from bot.analysis.hazards import Hazard
 from bot.fixes.request import FixRequest
 from bot.source import SourceTree
@@ -21,7 +21,7 @@ def parses_as_well(before: SourceTree, after: SourceTree, path: str) -> bool:
 def _trained(trace: Trace) -> int:
     """How many of the optimizers' parameters get a gradient."""
     stepped = {one for update in trace.updates if update.action == "step" for one in update.parameters}
-    return len(stepped & {one for backward in trace.backwards for one in backward.parameters})
+    return len(stepped & {node.leaf for node in ancestors([root for one in trace.backwards for root in one.roots])})
 
 
 class Comparison:

@@ -1,0 +1,194 @@
+"""Cuts a loss off from a graph that it is not meant to train."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Final
+
+from bot.analysis.events import Backward, Load, Loop, Node, Site
+from bot.analysis.hazards import Hazard
+from bot.analysis.kinds import Strategy
+from bot.analysis.values import Seq
+from bot.fixes.editor import Editor
+from bot.fixes.edits import Edit, Unfit
+from bot.fixes.plan import Plan, Scene, is_tensor, items_of, options_of, site_of
+from bot.fixes.syntax import bound_names, can_assign, contains, dotted, start_of
+from bot.fixes.training.cuts import Cuts
+from bot.fixes.training.gradients import without_leak_into_later
+from bot.fixes.training.naming import is_same_object
+from bot.fixes.training.schedule import Schedule
+
+_MAX_CUTS: Final = 5
+_DETACHED_INPUT: Final = (
+    "The later loss no longer sends a gradient into the network that has already stepped. "
+    "It is still computed from that network's output before the step."
+)
+_TRUNCATED: Final = (
+    "Gradients no longer flow back into earlier iterations: what is carried over counts as a constant. "
+    "Its values are unchanged."
+)
+
+
+def _detached(editor: Editor, executions: list[Load]) -> str:
+    """The expression, detached in a way that suits all that it was seen to hold."""
+    node = executions[0].node
+    text = editor.text(node)
+    values = [option for load in executions for option in options_of(load.value)]
+    sequences = [value for value in values if isinstance(value, Seq)]
+    may_be_plain = editor.may_be_plain(node) or not all(is_tensor(one) or one in sequences for one in values)
+    if not sequences:
+        if may_be_plain and not editor.imports_torch:
+            raise Unfit
+        return f"{text}.detach() if torch.is_tensor({text}) else {text}" if may_be_plain else f"{text}.detach()"
+    is_flat = all(is_tensor(item) for one in sequences for item in items_of(one))
+    if not is_flat or any(map(is_tensor, values)) or any(one.fields for one in sequences):
+        raise Unfit
+    items = f"part.detach() for part in {text}"
+    rebuilt = f"[{items}]" if all(one.kind == "list" for one in sequences) else f"tuple({items})"
+    return f"{text} and {rebuilt}" if may_be_plain else rebuilt
+
+
+def _at_read(scene: Scene, cuts: Cuts, load: Load) -> list[Edit]:
+    editor, executions = scene.editor(load), cuts.executions(load)
+    parent = editor.parent(load.node)
+    if isinstance(parent, ast.AugAssign) and parent.target is load.node:
+        raise Unfit
+    holds_items = any(isinstance(option, Seq) for one in executions for option in options_of(one.value))
+    if holds_items and isinstance(parent, ast.Subscript) and parent.value is load.node:
+        if isinstance(parent.slice, ast.Slice) or not isinstance(parent.ctx, ast.Load):
+            raise Unfit
+        _detached(editor, executions)  # its items must be tensors
+        return editor.call_on(parent, "detach")
+    if isinstance(load.node, ast.Call):
+        if not all(is_tensor(one.value) for one in executions):
+            raise Unfit
+        return editor.call_on(load.node, "detach")
+    text = _detached(editor, executions)
+    if isinstance(parent, ast.Attribute) and not holds_items:  # a method is called on it, so it is a tensor
+        return editor.call_on(load.node, "detach")
+    if isinstance(parent, ast.Attribute):
+        raise Unfit
+    is_argument = isinstance(parent, ast.Call | ast.keyword | ast.List | ast.Tuple)
+    is_loose = " if " in text or " and " in text
+    return [editor.replace(load.node, f"({text})" if is_loose and not is_argument else text)]
+
+
+def _cut_at_reads(scene: Scene, cuts: Cuts) -> list[Edit]:
+    def accept(loads: list[Load]) -> bool:
+        try:
+            return all(cuts.is_harmless(load) and _at_read(scene, cuts, load) for load in loads)
+        except Unfit:
+            return False
+
+    return _few(_at_read(scene, cuts, load) for loads in cuts.search(accept) for load in loads)
+
+
+def _few(changes: Iterable[list[Edit]]) -> list[Edit]:
+    distinct = dict.fromkeys(map(tuple, changes))
+    if not 0 < len(distinct) <= _MAX_CUTS:
+        raise Unfit
+    return [edit for change in distinct for edit in change]
+
+
+def detach_input(scene: Scene, hazard: Hazard) -> Plan:
+    schedule = Schedule(scene, hazard)
+    if not schedule.is_detour:
+        raise Unfit
+
+    def is_spare(backward: Backward, node: Node) -> bool:
+        if not schedule.owners(backward):  # the analysis may have stopped before its step
+            return schedule.is_same_backward(backward)
+        return node not in schedule.wanted(backward)
+
+    edits = _cut_at_reads(scene, Cuts(schedule, is_spare))
+    leak = without_leak_into_later(schedule, uses_inputs=False)
+    summary = "Detach the stepped network's output where the later loss uses it."
+    return Plan(Strategy.DETACH_INPUT, edits + leak.edits, summary, (_DETACHED_INPUT, *leak.caveats))
+
+
+def _is_older(site: Site, backward: Backward, loop: Loop) -> bool:
+    """Whether the site ran before the backward's own iteration of the loop."""
+    own = [iteration for iteration in backward.site.loops if iteration.loop.node is loop.node]
+    return bool(own) and own[-1] not in site.loops
+
+
+def _after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
+    """Detaches the variable once the iteration is done with it."""
+    name, site = dotted(load.node), site_of(load)
+    for update in reversed(schedule.last_write.site.stack()):
+        is_attribute = (name or "").startswith("self.") and is_same_object(site, update)
+        is_variable = update.call is load.call and update.call.function
+        if name and (is_attribute or is_variable):
+            break
+    else:
+        raise Unfit
+    editor, statement = schedule.scene.editor(update), update.statement
+    loops = [outer for outer in editor.outwards(statement) if isinstance(outer, ast.For | ast.While)]
+    if not is_attribute:
+        assigning = [part for loop in loops[:1] for part in loop.body if name in bound_names(part)]
+        if not assigning or not can_assign(editor.scope_of(statement), load.node):
+            raise Unfit
+        statement = max(assigning[-1], statement, key=start_of)
+    text = _detached(schedule.scene.editor(load), cuts.executions(load))
+    if "torch." in text and not editor.imports_torch:
+        raise Unfit
+    return [editor.after(_end_of_update(editor, statement), [f"{name} = {text}"])]
+
+
+def _end_of_update(editor: Editor, step: ast.stmt) -> ast.stmt:
+    """The last of the steps and clears that follow one another."""
+    block = editor.block_of(step)
+    for statement in block[block.index(step) + 1 :]:
+        text = editor.text(statement)
+        if not isinstance(statement, ast.Expr) or not any(
+            word in text for word in (".step(", ".zero_grad(", ".update()")
+        ):
+            break
+        step = statement
+    return step
+
+
+def _on_entry(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
+    """Detaches a module's own state at the start of a method that runs once for each backward."""
+    name, editor = dotted(load.node) or "", schedule.scene.editor(load)
+    body = getattr(load.call.definition, "body", None)
+    since = max((one.order for one in schedule.trace.backwards if one.order < schedule.backward.order), default=0)
+    calls = {one.call for one in cuts.executions(load) if since < one.order < schedule.backward.order}
+    if not name.startswith("self.") or len(calls) != 1 or not isinstance(body, list):
+        raise Unfit
+    statement = next(part for part in body if contains(part, load.node))
+    if not isinstance(statement, ast.For | ast.While):
+        raise Unfit
+    return [editor.before(statement, [f"{name} = {_detached(editor, cuts.executions(load))}"])]
+
+
+def _cut_between_iterations(schedule: Schedule, cuts: Cuts) -> list[Edit]:
+    def change(load: Load) -> list[Edit]:
+        for place in (_after_step, _on_entry):
+            try:
+                return place(schedule, cuts, load)
+            except Unfit:
+                continue
+        return []
+
+    def accept(loads: list[Load]) -> bool:
+        return all(load.order > schedule.last_write.order and change(load) for load in loads)
+
+    return _few(change(load) for loads in cuts.search(accept) for load in loads)
+
+
+def detach_carried(scene: Scene, hazard: Hazard) -> Plan:
+    schedule = Schedule(scene, hazard)
+    loop = schedule.repeating_loop or schedule.backward.site.iterates_after(hazard.save.site)
+    if loop is None:
+        raise Unfit
+    cuts = Cuts(schedule, lambda backward, node: _is_older(node.site, backward, loop))
+    try:
+        edits = _cut_between_iterations(schedule, cuts)
+    except Unfit:
+        edits = _cut_at_reads(scene, cuts)
+    # A forward pass that no backward has used yet was run ahead for this one, and cutting it loses its gradient.
+    is_run_ahead = all(node.first_backward is schedule.backward for node in schedule.stale) and not schedule.is_detour
+    summary = "Detach what one iteration hands to the next, so that backward stays within the current one."
+    return Plan(Strategy.DETACH_CARRIED, edits, summary, (_TRUNCATED,), is_run_ahead)

@@ -1,0 +1,130 @@
+"""Moves an update to after the backward that needs the old weights."""
+
+from __future__ import annotations
+
+import ast
+from typing import Final
+
+from bot.analysis.events import Write
+from bot.analysis.hazards import Hazard
+from bot.analysis.kinds import Strategy
+from bot.fixes.edits import Edit, Unfit
+from bot.fixes.plan import Plan, Scene, site_of
+from bot.fixes.syntax import (
+    bound_names,
+    called_name,
+    changed_names,
+    dotted,
+    leaves_early,
+    read_names,
+    receiver_of,
+    start_of,
+)
+from bot.fixes.training.gradients import Change, restricted, without_leak_into_later
+from bot.fixes.training.schedule import Schedule, parameters_of
+
+_AT_ONCE: Final = "Each batch's gradient is now applied at once. Before, it was applied during the next iteration."
+_OLD_WEIGHTS: Final = (
+    "Both gradients are now taken at the weights from before either step, "
+    "and the later loss adds only to the gradients of its own optimizer's parameters."
+)
+_LATER_UPDATE: Final = (
+    "The update now runs after `backward()`. The gradient is taken at the values that the forward pass used, "
+    "and any code between the two places sees those values too."
+)
+
+
+def uses_gradients(scene: Scene, write: Write) -> bool:
+    """Whether it is an optimizer's step written by hand."""
+    editor = scene.editor(write.site)
+    loops = [outer for outer in editor.outwards(write.site.statement) if isinstance(outer, ast.For)]
+    return any(getattr(part, "attr", "") == "grad" for part in ast.walk(loops[0] if loops else write.site.statement))
+
+
+def _lifted(schedule: Schedule) -> tuple[list[ast.stmt], list[ast.stmt], ast.stmt]:
+    """Within one block: the statements that update, all from the first of those on, and the one with the backward."""
+    editor, final = schedule.editor, schedule.statement(schedule.backward.site)
+    pairs = {editor.siblings(schedule.statement(write.site), final) for write in schedule.writes}
+    updates, anchors = sorted({update for update, _ in pairs}, key=start_of), {anchor for _, anchor in pairs}
+    anchor = anchors.pop()
+    if anchors or schedule.repeating_loop or start_of(updates[-1]) > start_of(anchor):
+        raise Unfit
+    block = editor.block_of(anchor)
+    return updates, block[block.index(updates[0]) : block.index(anchor)], anchor
+
+
+def _builds_the_loss(schedule: Schedule, statement: ast.stmt) -> bool:
+    return any(schedule.runs_in(statement, site) for site in {node.site for node in schedule.graph().nodes})
+
+
+def _moved(schedule: Schedule, moving: list[ast.stmt], span: list[ast.stmt], anchor: ast.stmt) -> list[Edit]:
+    edits, lines = [], []
+    for statement in moving:
+        passed = [one for one in (*span[span.index(statement) :], anchor) if one not in moving]
+        is_entangled = any(
+            bound_names(statement) & read_names(one) or read_names(statement) & changed_names(one) or leaves_early(one)
+            for one in passed
+        )
+        has_backward = any(schedule.runs_in(statement, one.site) for one in schedule.trace.backwards)
+        if is_entangled or has_backward or leaves_early(statement) or _builds_the_loss(schedule, statement):
+            raise Unfit
+        removal, own = schedule.editor.cut(statement)
+        edits.append(removal)
+        lines += own
+    return [*edits, schedule.editor.after(anchor, lines)]
+
+
+def _follows_the_step(schedule: Schedule, statement: ast.stmt) -> bool:
+    """Clearing, clipping weights, averaging them and advancing a scheduler have to stay behind the step."""
+    stepped, others = parameters_of(schedule.early_steps), parameters_of(schedule.owners())
+    start, end = schedule.early_steps[0].order, schedule.backward.order
+    clears = [one for one in schedule.updates("zero_grad", start, end) if schedule.runs_in(statement, one.site)]
+    if parameters_of(clears) & stepped:
+        if parameters_of(clears) & others:
+            raise Unfit
+        return True
+    receivers = {(dotted(receiver_of(part)) or "").lower(): called_name(part) for part in ast.walk(statement)}
+    if any("scaler" in name and method == "update" for name, method in receivers.items()):
+        raise Unfit  # the scale would change between the two steps
+    if any("sched" in name and method == "step" for name, method in receivers.items()):
+        return True
+    loads = (load for storage in stepped for load in schedule.scene.loads_of(storage) if start < load.order < end)
+    reads_weights = any(schedule.runs_in(statement, site_of(load)) for load in loads)
+    return reads_weights and not _builds_the_loss(schedule, statement)
+
+
+def _delay_steps(schedule: Schedule) -> Change:
+    updates, span, anchor = _lifted(schedule)
+    stepped, start = parameters_of(schedule.early_steps), schedule.last_write.order
+    if not stepped or not schedule.owners() or stepped & parameters_of(schedule.owners()):
+        raise Unfit
+    # Until the step comes, its gradients have to stay as they are.
+    for backward in schedule.trace.backwards:
+        is_passed = any(schedule.runs_in(one, backward.site) for one in (*span, anchor))
+        if is_passed and not schedule.is_same_backward(backward):
+            waiting = [step for step in schedule.early_steps if step.order < backward.order]
+            if not backward.site.iterates_after(schedule.backward.site) and backward.parameters & parameters_of(
+                waiting
+            ):
+                raise Unfit
+    clears = (one for one in schedule.updates("zero_grad", start, float("inf")) if one.parameters & stepped)
+    if any(schedule.runs_in(anchor, one.site) for one in clears):
+        raise Unfit
+    moving = [one for one in span if one in updates or _follows_the_step(schedule, one)]
+    change = restricted(schedule, schedule.backward) + Change(_moved(schedule, moving, span, anchor), [_OLD_WEIGHTS])
+    return change + without_leak_into_later(schedule, uses_inputs=True)
+
+
+def reorder(scene: Scene, hazard: Hazard) -> Plan:
+    schedule = Schedule(scene, hazard)
+    if hazard.write.form != "step":
+        if hazard.write.node is not None or uses_gradients(scene, hazard.write):
+            raise Unfit
+        edits = _moved(schedule, *_lifted(schedule))
+        return Plan(Strategy.REORDER, edits, "Move the update to after `backward()`.", (_LATER_UPDATE,))
+    if schedule.is_swapped:
+        edits = _moved(schedule, *_lifted(schedule))
+        return Plan(Strategy.REORDER, edits, "Move `step()` to after the `backward()` that it applies.", (_AT_ONCE,))
+    change = _delay_steps(schedule)
+    summary = "Take the later loss's gradient, for its own parameters only, before the first optimizer steps."
+    return Plan(Strategy.REORDER, change.edits, summary, tuple(change.caveats))

@@ -1,0 +1,177 @@
+"""Reads from the trace which loss belongs to which optimizer, and what part of a graph an update made stale."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from functools import cached_property
+
+from bot.analysis.events import Backward, Call, Loop, Node, Site, Storage, Update, Write, ancestors
+from bot.analysis.hazards import Hazard
+from bot.fixes.editor import Editor
+from bot.fixes.edits import Unfit
+from bot.fixes.plan import Scene
+from bot.fixes.syntax import contains
+
+
+def parameters_of(updates: Iterable[Update]) -> set[Storage]:
+    return {parameter for update in updates for parameter in update.parameters}
+
+
+def route(site: Site) -> tuple[ast.AST, ...]:
+    """What tells one use of a helper from another, and is the same in every iteration."""
+    return tuple(outer.node for outer in site.stack())
+
+
+def statement_in(call: Call, site: Site) -> ast.stmt | None:
+    """The statement of this activation during which the site runs."""
+    return next((outer.statement for outer in site.stack() if outer.call is call), None)
+
+
+def shared_call(first: Site, second: Site) -> Call:
+    """The innermost activation that both run in."""
+    theirs = {site.call for site in second.stack()}
+    shared = [site.call for site in first.stack() if site.call in theirs and site.call.function]
+    if not shared:
+        raise Unfit
+    return shared[-1]
+
+
+class Graph:
+    """The nodes that one backward depends on."""
+
+    def __init__(self, backward: Backward) -> None:
+        self.nodes = set(ancestors(backward.roots))
+        self.children: dict[Node, list[Node]] = {}
+        for node in self.nodes:
+            for _, parent in node.parents:
+                self.children.setdefault(parent, []).append(node)
+
+    def downstream(self, sources: Iterable[Node]) -> set[Node]:
+        """The sources, and all that is computed from them."""
+        pending = [node for node in sources if node in self.nodes]
+        found = set(pending)
+        while pending:
+            fresh = [child for child in self.children.get(pending.pop(), ()) if child not in found]
+            found.update(fresh)
+            pending += fresh
+        return found
+
+
+class Schedule:
+    """The backward that fails, among the updates before and after it."""
+
+    def __init__(self, scene: Scene, hazard: Hazard) -> None:
+        if hazard.backward is None or hazard.backward.assumed:
+            raise Unfit
+        self.scene, self.hazard, self.backward, self.trace = scene, hazard, hazard.backward, scene.trace
+        self._graphs: dict[Backward, Graph] = {}
+        self._wanted: dict[Backward, set[Node]] = {}
+        self.stale: set[Node] = set()  # the nodes that saved what was then overwritten
+        writes: dict[Write, None] = {hazard.write: None}
+        for save, _, _ in self.backward.spoiled:
+            for write in save.tensor.storage.writes:
+                is_between = save.order < write.order < self.backward.order and self.can_meet(write.guard)
+                if is_between and (write.form == "step") == (hazard.write.form == "step"):
+                    if write.tensor.storage.is_state or write is hazard.write:
+                        self.stale.add(save.node)
+                        writes[write] = None
+        self.writes = sorted(writes, key=lambda write: write.order)
+        self.last_write = self.writes[-1]
+
+    def can_meet(self, guard: int) -> bool:
+        return bool(self.trace.guards.both(guard, self.hazard.guard))
+
+    def is_same_backward(self, other: Backward) -> bool:
+        return route(other.site) == route(self.backward.site)
+
+    def graph(self, backward: Backward | None = None) -> Graph:
+        backward = backward or self.backward
+        if backward not in self._graphs:
+            self._graphs[backward] = Graph(backward)
+        return self._graphs[backward]
+
+    @cached_property
+    def tainted(self) -> set[Node]:
+        return self.graph().downstream(self.stale)
+
+    def updates(self, action: str, after: float, before: float) -> list[Update]:
+        return [one for one in self.trace.updates if one.action == action and after < one.order < before]
+
+    def owners(self, backward: Backward | None = None) -> list[Update]:
+        """The steps of the same iteration that apply this backward's gradient."""
+        backward = backward or self.backward
+        reached, found, end = set(backward.parameters), [], float("inf")
+        for update in self.trace.updates:
+            if update.order < backward.order or not self.trace.guards.both(update.guard, backward.guard):
+                continue
+            if update.order > end or update.site.iterates_after(backward.site):
+                break
+            if update.action == "zero_grad":
+                reached -= update.parameters
+            elif reached & update.parameters:
+                found.append(update)
+                later = (other.order for other in self.trace.backwards if other.order > update.order)
+                end = min(end, next(later, end))
+        return found
+
+    def wanted(self, backward: Backward | None = None) -> set[Node]:
+        """The nodes on the way from a loss to the parameters of its own optimizers."""
+        backward = backward or self.backward
+        if backward not in self._wanted:
+            graph, own = self.graph(backward), parameters_of(self.owners(backward))
+            self._wanted[backward] = graph.downstream(node for node in graph.nodes if node.leaf in own)
+        return self._wanted[backward]
+
+    @property
+    def is_detour(self) -> bool:
+        """The stale nodes lead only to parameters that this loss is not meant to train."""
+        return bool(self.owners()) and self.stale.isdisjoint(self.wanted())
+
+    @cached_property
+    def early_steps(self) -> list[Update]:
+        steps = self.updates("step", 0, self.backward.order)
+        return [
+            step
+            for step in steps
+            if any(write.module is step.owner and write.site.node is step.site.node for write in self.writes)
+            and step.order > min(node.order for node in self.stale)
+        ]
+
+    @cached_property
+    def repeating_loop(self) -> Loop | None:
+        """The loop in whose next iteration the backward meets the stale graph."""
+        return self.backward.site.iterates_after(self.last_write.site)
+
+    @property
+    def is_swapped(self) -> bool:
+        """The step applies this very backward's gradient, but stands before it."""
+        own = parameters_of(self.early_steps)
+        feeding = (one for one in self.trace.backwards if one.order < self.last_write.order and one.parameters & own)
+        is_fed_by_it = all(map(self.is_same_backward, feeding))
+        return bool(own) and is_fed_by_it and not self.repeating_loop and not own & parameters_of(self.owners())
+
+    @cached_property
+    def call(self) -> Call:
+        """Where the way to the update and the way to the backward part."""
+        return shared_call(self.last_write.site, self.backward.site)
+
+    @cached_property
+    def editor(self) -> Editor:
+        return self.scene.editor(next(site for site in self.backward.site.stack() if site.call is self.call))
+
+    def statement(self, site: Site) -> ast.stmt:
+        statement = statement_in(self.call, site)
+        if statement is None:
+            raise Unfit
+        return statement
+
+    def runs_in(self, statement: ast.stmt, site: Site) -> bool:
+        own = statement_in(self.call, site)
+        return own is not None and contains(statement, own)
+
+    def trains_in(self, statement: ast.stmt) -> bool:
+        """Whether a backward or a step runs during it."""
+        sites = [one.site for one in self.trace.backwards]
+        sites += [one.site for one in self.trace.updates if one.action == "step"]
+        return any(self.runs_in(statement, site) for site in sites)
