@@ -1,0 +1,8 @@
+- id: inplace-doctor
+  name: inplace-doctor
+  description: Finds in-place writes that would make PyTorch's backward() fail.
+  entry: inplace-doctor scan
+  language: python
+  files: \.(py|ipynb)$
+  # One process reads the project once, and two could not both write a file with --fix.
+  require_serial: true

@@ -1,0 +1,39 @@
+"""A scan as GitHub Actions workflow commands, which show on the lines of a pull request."""
+
+from __future__ import annotations
+
+from bot.render import wording
+from bot.render.escape import one_line, visible
+from bot.scan.model import Alarm, Scan
+
+_IN_MESSAGE = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
+_IN_PROPERTY = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
+
+
+def render_annotations(scan: Scan) -> str:
+    return "".join(map(_command, scan.alarms))
+
+
+def paragraphs(alarm: Alarm) -> list[str]:
+    """What an alarm says where it is shown on its own line."""
+    finding, advice = alarm.finding, wording.advice_for(alarm.finding)
+    parts = [f"This overwrites a tensor saved at {one_line(finding.saved_at.path)}:{finding.saved_at.line}."]
+    if origin := finding.origin:
+        parts[0] += f" The write is set up at {one_line(origin.path)}:{origin.line}."
+    change = f"Fix ({finding.fix.safety}): {wording.sentence(finding.fix.summary)}" if finding.fix else advice.change
+    caveats = " ".join(map(wording.sentence, finding.fix.caveats if finding.fix else ()))
+    return [part for part in (*parts, advice.cause, change, caveats, alarm.doubt) if part]
+
+
+def _command(alarm: Alarm) -> str:
+    write, fix = alarm.finding.write, alarm.finding.fix
+    properties = {
+        "file": visible(write.path),
+        "line": str(write.line),
+        "endLine": str(write.end_line),
+        "title": f"inplace-doctor: {alarm.finding.rule}",
+    }
+    listed = ",".join(f"{name}={value.translate(_IN_PROPERTY)}" for name, value in properties.items())
+    parts = [*paragraphs(alarm), *([fix.diff.replace("\r\n", "\n").rstrip("\n")] if fix else [])]
+    message = visible("\n\n".join(parts)).translate(_IN_MESSAGE)
+    return f"::{'error' if alarm.is_proven else 'warning'} {listed}::{message}\n"

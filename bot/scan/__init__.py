@@ -1,0 +1,1 @@
+"""Finds the writes that would raise the error, without a report of it."""

@@ -1,0 +1,106 @@
+"""Runs every entry point that can lead to the scanned files."""
+
+from __future__ import annotations
+
+import ast
+import gc
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Final
+
+from bot.analysis import costs
+from bot.analysis.context import Context
+from bot.analysis.entries import Entries
+from bot.analysis.events import Trace
+from bot.analysis.hazards import Hazard, find_hazards
+from bot.analysis.interpreter import Entry, Interpreter
+from bot.analysis.repository import Repository
+from bot.scan.model import Options
+from bot.source import SourceTree
+
+_SCRIPT_STEPS: Final = 2_000_000
+_CONFIG_STEPS: Final = 2_000_000
+_UNRELATED_SCRIPTS: Final = 3  # they may still reach a scanned file through a name in a config
+_STEPS_BETWEEN_COLLECTIONS: Final = 50_000
+
+Visit = Callable[[Entry, list[Hazard]], None]
+
+
+def trace_of(tree: SourceTree, entry: Entry, options: Options) -> Trace:
+    return Interpreter(Repository(tree), Context((options.torch,))).run(entry)
+
+
+class Survey:
+    def __init__(self, tree: SourceTree, options: Options, visit: Visit, progress: Callable[[str], None]) -> None:
+        self._tree, self._options, self._visit, self._progress = tree, options, visit, progress
+        self._repository, self._context = Repository(tree), Context((options.torch,))
+        self._entries = Entries(self._repository, self._context)
+        self._entered: set[ast.AST] = set()
+        self._steps = self._collected_at = 0
+        self._exhausted: set[tuple[str, str]] = set()
+        self.files = [path for path in tree.python_paths if options.covers(path)]
+        self._scanned = frozenset(self.files)
+        self.limits: list[str] = []
+
+    def run(self) -> None:
+        if not self.files:
+            return
+        self._run_configs(self._run_scripts())
+        updating = dict.fromkeys((*self._entries.updating_files(), *self._entries.training_files))
+        for path in filter(self._is_related, updating):
+            for entry, node in self._entries.training_functions(path):
+                if node not in self._entered:
+                    self._run([entry])
+        for path in filter(self._is_related, self._entries.model_files({})):
+            self._run([entry for entry, _ in self._entries.model_entries(path)])
+        if count := len(self._exhausted):
+            self.limits.append(f"The step budget ran out before the end of {count} of the entry points.")
+
+    def _run(self, entries: list[Entry]) -> int:
+        """Returns how many config files a script could be given."""
+        if self._steps - self._collected_at > _STEPS_BETWEEN_COLLECTIONS and not gc.isenabled():
+            self._collected_at = self._steps
+            gc.collect(1)  # traces are cyclic; syntax trees survive into the generation that this leaves alone
+        # A new one for each file, so that a finding does not depend on what else is scanned.
+        interpreter = Interpreter(self._repository, self._context)
+        for entry in entries:
+            self._progress(f"Reading {entry.path}")
+            entry = replace(entry, tolerance=costs.OVERRIDE if self._options.unproven else costs.SHIPPED)
+            trace = interpreter.run(entry)
+            self._steps += trace.steps
+            if trace.exhausted:
+                self._exhausted.add((entry.path, entry.name))
+            self._visit(entry, find_hazards(trace))
+        self._entered |= interpreter.entered
+        return interpreter.config_count
+
+    def _is_related(self, path: str) -> bool:
+        return path in self._scanned or not self._scanned.isdisjoint(self._entries.closure([path]))
+
+    def _scripts(self) -> Iterator[str]:
+        likely = list(self._entries.likely_scripts())
+        training = set(self._entries.training_files)
+        others = (path for path in self._tree.python_paths if path not in likely and self._entries.is_script(path))
+        unrelated = 0
+        for path in (*likely, *(path for path in others if not training.isdisjoint(self._entries.closure([path], 20)))):
+            if self._is_related(path) or (unrelated := unrelated + 1) <= _UNRELATED_SCRIPTS:
+                yield path
+
+    def _run_scripts(self) -> dict[str, int]:
+        """Returns how many config files each script could be given."""
+        config_counts: dict[str, int] = {}
+        for path in self._scripts():
+            if self._steps > _SCRIPT_STEPS:
+                self.limits.append(f"Only the first {len(config_counts)} training scripts were followed.")
+                break
+            config_counts[path] = self._run([Entry("script", path)])
+        return config_counts
+
+    def _run_configs(self, config_counts: dict[str, int]) -> None:
+        limit = self._steps + _CONFIG_STEPS
+        runs = [Entry("script", path, config_rank=n) for path, count in config_counts.items() for n in range(1, count)]
+        for done, entry in enumerate(runs):
+            if self._steps > limit:
+                self.limits.append(f"Only {done} of {len(runs)} other pairs of a script and a config were followed.")
+                return
+            self._run([entry])
