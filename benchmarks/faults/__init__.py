@@ -1,0 +1,1 @@
+"""Helpers of inject_faults.py."""
