@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from bot.analysis.events import Version
 
 CURRENT_TORCH: Version = (2, 13)
+PASTED = "<report>"  # code from the report is analysed as files whose paths start with this
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,8 @@ class Context:
     blames_state: bool = True  # the tensor may be a weight or a state, which only a second training step can show
     sizes: tuple[int, ...] = ()  # the dimensions in the message
     words: frozenset[str] = field(default_factory=frozenset)
+
+    def command_for(self, script: str) -> tuple[str, ...]:
+        name = script.rpartition("/")[2]
+        own = (command for command in self.commands if command and command[0].rpartition("/")[2] == name)
+        return next(own, self.commands[0] if self.commands else ())

@@ -20,6 +20,8 @@ _TOP_LEVEL_WORK: Final = re.compile(
     r"\n(?:for |while |with |[\w.]*(?:main|train|run|fit|backward)\w*\(|\S.*\.backward\()"
 )
 _IMPORT: Final = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.M)
+_CALLS_BACKWARD: Final = re.compile(r"[._]backward\(")
+_TRAINING_NAME: Final = re.compile(r"(?<![a-z])(?:(?:pre)?train|main|run|finetune)")
 _SIDESHOWS: Final = frozenset({"test", "tests", "demo", "docs", "eval", "evaluate", "inference", "setup", "predict"})
 _COMMON: Final = frozenset(
     [
@@ -98,6 +100,8 @@ class Entries:
                     *(f"{module.rstrip('.') and module}.{n}" for n in re.findall(r"\w+", names)[:8]),
                 ):
                     found[self._resolve(dotted if module.strip(".") else module + dotted.lstrip("."), path)] = None
+            for dotted in re.findall(r"import_module\(f?[\'\"]([\w.]+)[\'\"]", self.tree.text(path)):
+                found[self._resolve(dotted, path)] = None
             self._imports[path] = [target for target in found if target and target in self.tree]
         return self._imports[path]
 
@@ -124,23 +128,27 @@ class Entries:
     @cached_property
     def training_files(self) -> list[str]:
         files = [path for path in self.tree.python_paths if "backward(" in self.tree.text(path)]
-        return sorted((p for p in files if re.search(r"[._]backward\(", self.tree.text(p))), key=self._promise)
+        return sorted((p for p in files if _CALLS_BACKWARD.search(self.tree.text(p))), key=self._promise)
 
-    def _promise(self, path: str) -> tuple[int, int, bool, bool, int]:
-        near = max((shared_folders(path, anchor) + 9 * (path == anchor) for anchor in self.anchors), default=0)
-        trains = any(word.startswith(("train", "main", "run")) for word in name_words(posixpath.basename(path)))
-        return -near, -self.mentions(path), is_sideshow(path), not trains, path.count("/") * 100 + len(path)
+    def _nearness(self, path: str) -> int:
+        return max((shared_folders(path, anchor) + 9 * (path == anchor) for anchor in self.anchors), default=0)
+
+    def _promise(self, path: str) -> tuple[int, bool, float, int]:
+        trains = _TRAINING_NAME.search(posixpath.basename(path).lower())
+        appeal = self.mentions(path) + (1.5 if trains and "train" in trains[0] else 1.2 if trains else 0.0)
+        return -self._nearness(path), is_sideshow(path), -appeal, path.count("/") * 100 + len(path)
 
     def likely_scripts(self) -> Iterator[str]:
         """Scripts that train, or import something that does, or are named as if they did."""
         training = set(self.training_files)
         wanted = {path for path, _ in self.context.frames[-1:]}
         for path in sorted(self.tree.python_paths, key=self._promise)[:150]:
-            if self.is_script(path):
-                reached = self.closure([path], limit=150).keys()
-                is_named_so = posixpath.basename(path).lower().startswith(("train", "main"))
-                if (wanted <= reached) if wanted else (is_named_so or training & reached):
-                    yield path
+            if not self.is_script(path):
+                continue
+            if not wanted and (path in training or _TRAINING_NAME.search(posixpath.basename(path).lower())):
+                yield path
+            elif not (wanted or training).isdisjoint(self.closure([path], limit=150)):
+                yield path
 
     def definitions(self, path: str) -> Iterator[tuple[str, ast.FunctionDef]]:
         module = self.tree.parse(path)
@@ -157,26 +165,35 @@ class Entries:
                 return Entry("function", path, name, budget=60_000)
         return None
 
-    def training_functions(self, path: str) -> Iterator[tuple[Entry, ast.FunctionDef]]:
+    def _bodies(self, path: str) -> list[tuple[str, ast.FunctionDef, str]]:
         lines = self.tree.lines(path)
-        bodies = {
-            name: (node, "\n".join(lines[node.lineno : node.end_lineno])) for name, node in self.definitions(path)
-        }
-        direct = {name for name, (_, text) in bodies.items() if re.search(r"[._]backward\(", text)}
-        calls = {
-            name: {o for o in direct if o != name and f"{o.rpartition('.')[2]}(" in text}
-            for name, (_, text) in bodies.items()
-        }
-        # Callers come first: they show the order of several updates.
-        for name in sorted(
-            (name for name in bodies if name in direct or calls[name]), key=lambda name: -len(calls[name])
-        ):
-            if not name.endswith(".backward") or "ctx" not in bodies[name][1]:
-                yield Entry("function", path, name, budget=60_000), bodies[name][0]
+        return [(name, node, "\n".join(lines[node.lineno : node.end_lineno])) for name, node in self.definitions(path)]
+
+    @cached_property
+    def _updaters(self) -> set[str]:
+        """The names of the functions that call backward."""
+        bodies = (body for path in self.training_files[:12] for body in self._bodies(path))
+        return {node.name for _, node, text in bodies if _CALLS_BACKWARD.search(text) and node.name != "backward"}
+
+    def updating_files(self) -> list[str]:
+        """The files that call backward, then those that call a helper which does more than once."""
+        helpers = [f"{name}(" for name in self._updaters if "_" in name and not name.startswith("__")]
+        users = [path for path in self.tree.python_paths if any(self.tree.text(path).count(h) > 1 for h in helpers)]
+        return list(dict.fromkeys((*self.training_files[:12], *sorted(users, key=self._promise)[:8])))
+
+    def training_functions(self, path: str) -> Iterator[tuple[Entry, ast.FunctionDef]]:
+        """Functions that call backward, and those that call them. Callers come first: they order the updates."""
+        counted = [
+            (sum(text.count(f"{other}(") for other in self._updaters if other != node.name), name, node, text)
+            for name, node, text in self._bodies(path)
+        ]
+        for calls, name, node, text in sorted(counted, key=lambda item: -item[0]):
+            if calls or (_CALLS_BACKWARD.search(text) and "ctx" not in text):
+                yield Entry("function", path, name, budget=30_000), node
 
     def model_files(self, reached: dict[str, int]) -> list[str]:
         def promise(path: str) -> tuple[int, bool, int, bool, bool, int]:
-            near = max((shared_folders(path, anchor) + 9 * (path == anchor) for anchor in self.anchors), default=0)
+            near = self._nearness(path)
             return (
                 -self.mentions(path),
                 path not in reached,

@@ -153,6 +153,7 @@ def _unpacking_order(save: Save) -> tuple[int, bool, str, int]:
     """A node unpacks its inputs by their names in torch's schema, where most call the first `self`, then results."""
     keeps_name = save.op.startswith("conv") or save.op.endswith("_norm") or "bias" in save.needs_grad
     name = "self" if save.operand == "input" and not keeps_name else save.operand
+    name = "mat2" if save.inner_view == "transposed" and not keeps_name else name
     return -save.node.order, save.operand == "result", "" if save.op in ("custom", "unseen") else name, save.order
 
 

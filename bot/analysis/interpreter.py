@@ -46,6 +46,7 @@ class Entry:
     name: str = ""  # "train", "Trainer.step" or "Block"
     tolerance: float = costs.GUESS  # how dear an assumption may be for its branch to be run
     config_rank: int = 0
+    command: tuple[str, ...] = ()  # in place of the reporter's
     budget: int = 120_000
     backwards: int | None = None  # stop at the end of the loop that makes this many backward calls
 
@@ -66,7 +67,7 @@ class Interpreter:
         vm = Machine(self.repository, self.context) if entry.kind == "script" else self._shared
         trace = vm.begin(entry.path, entry.budget, entry.tolerance)
         vm.is_settled = is_settled or (lambda trace: len(trace.backwards) >= (entry.backwards or math.inf))
-        vm.config_rank = entry.config_rank
+        vm.config_rank, vm.command = entry.config_rank, entry.command or self.context.command_for(entry.path)
         try:
             if entry.kind == "script":
                 imports.run_module(vm, entry.path, "__main__")

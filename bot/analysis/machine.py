@@ -83,6 +83,7 @@ class Machine:
         self.has_live_graph = False  # something was saved since the last backward
         self.config_rank = 0  # which of the plausible config files stands in for an unnamed one
         self.config_count = 0
+        self.command: tuple[str, ...] = ()  # the script's command line
         self.modules: dict[str, PyModule] = {}
         self.externals: dict[str, Value] = {}
         self.summary_imports: dict[str, frozenset[str]] = {}
@@ -210,12 +211,33 @@ class Machine:
         kept = list(merged.values())
         if len(kept) > 1 and _are_indistinct([value for _, value in kept]):
             return [(ALWAYS, next((value for _, value in kept if isinstance(value, Unknown)), number()))]
+        if len(kept) > 1:
+            kept = self._informative(kept)
         if len(kept) > MAX_OPTIONS:
             kept = sorted(kept, key=lambda option: guards.cost(option[0]))[:MAX_OPTIONS]
         if any(guards.is_intricate(guard) for guard, _ in kept):
             coarse = guards.coarsened([guard for guard, _ in kept])
             return [(guard, value) for guard, (_, value) in zip(coarse, kept, strict=True)]
         return kept
+
+    def _informative(self, options: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
+        """A model or config that we know stands in for a checkpoint that we do not, and for a second build of itself."""
+        known = [option for option in options if isinstance(option[1], Instance | Dict)]
+        if not known:
+            return options
+        cost = self.guards.cost
+        guard, best = min(known, key=lambda option: cost(option[0]))
+        in_module = isinstance(self.frame.receiver, Instance) and "Module" in self.frame.receiver.cls.lineage
+        kept = []
+        for other_guard, other in options:
+            is_blank = isinstance(other, Unknown) and not (other.node or other.tensor or other.weight)
+            is_rebuild = isinstance(other, Instance) and isinstance(best, Instance) and other.cls is best.cls
+            is_rebuild = is_rebuild and not in_module and other.site.call is best.site.call and _is_own_model(best)
+            if other is not best and (is_blank or is_rebuild) and cost(guard) < cost(other_guard) + 0.1:
+                guard = self.guards.either(guard, other_guard)
+            elif other is not best:
+                kept.append((other_guard, other))
+        return [(guard, best), *kept]
 
     def continue_on(self, path: Guard, enclosing: Guard) -> None:
         """Go on where several paths meet."""
@@ -242,6 +264,8 @@ class Machine:
         return Choice(merged) if merged else new
 
     def store(self, members: Members, key: Hashable, value: Value, birth: Guard) -> None:
+        if self.idle_since is not None and type(value) is Const and value.doubt == costs.OVERRIDE:
+            self.idle_since = self.effort  # a config is being copied or merged
         members[key] = value if self.path == birth else self.updated(members.get(key), value, birth)
 
     def under(self, guard: Guard, action: Callable[[], Value]) -> Value | None:
@@ -324,6 +348,10 @@ class Machine:
 def _outermost() -> Frame:
     top = PyModule("", Scope({}, None, ALWAYS))
     return Frame(top.scope, top, Call("", "", NOWHERE, None), ALWAYS)
+
+
+def _is_own_model(instance: Instance) -> bool:
+    return "Module" in instance.cls.lineage and not instance.cls.module.is_summary
 
 
 def _are_indistinct(values: list[Value]) -> bool:

@@ -102,7 +102,9 @@ def _forms(hazard: Hazard, version: Version) -> list[tuple[str | None, Shape]]:
         return [(name, save.shape) for name in (save.node.name, *["AsStridedBackward0"] * on_view)]
     if save.op == "unseen" and save.operand == "weight":
         return [(None, shapes.ANY), ("AsStridedBackward0" if is_current else "TBackward0", (None, None))]
-    shape = tensor.shape if is_current else save.shape
+    # Each write stands a new `Tensor` in for the same object, and `unsqueeze_` changes only the newest.
+    newest = next((one.tensor for one in reversed(hazard.writes) if one.tensor.base is tensor.base is None), tensor)
+    shape = newest.shape if is_current else save.shape
     has_grad = save.producer is not None or (tensor.node is not None and tensor.requires_grad)
     has_grad = has_grad or (is_current and any(write.node for write in hazard.writes) and not tensor.detached)
     if not is_current:

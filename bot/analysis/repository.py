@@ -6,6 +6,7 @@ import posixpath
 import re
 import sys
 from functools import cached_property
+from itertools import dropwhile, pairwise
 from typing import TYPE_CHECKING, Final
 
 if TYPE_CHECKING:
@@ -107,13 +108,19 @@ class Repository:
         return [path for path, text in texts if ("egist" in text or "EGIST" in text) and _REGISTERS.search("\n" + text)]
 
     @cached_property
-    def shipped_options(self) -> dict[str, list[str]]:
+    def shipped_commands(self) -> list[tuple[str, ...]]:
+        scripts = [path for path in self.tree.paths if path.endswith(".sh")][:200]
+        return list(dict.fromkeys(command for path in scripts for command in commands_in(self.tree.text(path))))
+
+    @cached_property
+    def shipped_options(self) -> dict[str, dict[str, None]]:
         """The values that the repository's shell scripts give to each command-line flag."""
-        options: dict[str, list[str]] = {}
-        for path in [path for path in self.tree.paths if path.endswith(".sh")][:200]:
-            for flag, value in re.findall(r"\s(--[\w-]+)(?:[= ]+['\"]?([\w./][\w./-]*))?", self.tree.text(path)):
-                if value not in options.setdefault(flag, []):
-                    options[flag].append(value)
+        options: dict[str, dict[str, None]] = {}
+        for command in self.shipped_commands:
+            for word, following in pairwise((*command, "")):
+                flag, _, value = word.partition("=")
+                if flag.startswith("--") and "$" not in (value or following):
+                    options.setdefault(flag, {})[value or following] = None
         return options
 
     def training_lines(self, path: str) -> list[int]:
@@ -122,6 +129,13 @@ class Repository:
             lines = enumerate(self.tree.lines(path), 1) if _TRAINS.search(self.tree.text(path)) else iter(())
             self._training_lines[path] = [number for number, line in lines if _TRAINS.search(line.partition("#")[0])]
         return self._training_lines[path]
+
+
+def commands_in(shell_script: str) -> list[tuple[str, ...]]:
+    """Its Python command lines, from the script's name on."""
+    lines = (line.split() for line in re.sub(r"\\\r?\n|['\"]", " ", shell_script).splitlines() if ".py" in line)
+    commands = (tuple(dropwhile(lambda word: not word.endswith(".py"), words)) for words in lines if words[0][0] != "#")
+    return [command for command in commands if command][:20]
 
 
 def shared_folders(a: str, b: str) -> int:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final
 from bot.analysis.guards import ALWAYS, Guard
 
 if TYPE_CHECKING:
-    from bot.analysis.events import Node, Site, Storage
+    from bot.analysis.events import Node, Save, Site, Storage
     from bot.analysis.machine import Machine
     from bot.analysis.shapes import Shape
 
@@ -51,6 +51,7 @@ class Unknown(Value):
     surely_tensor: bool = False
     weight: Tensor | None = None  # stands for its parameters, once it is used as a module
     pattern: str | None = None  # for a string with known parts: a glob
+    consumer: Save | None = None  # unseen code was given it whole, and may have saved any tensor in it
     shape_of: Tensor | None = None
 
 
@@ -209,6 +210,7 @@ class Tensor(Value):
     view_op: str | None = None
     contiguous: bool = True
     detached: bool = False
+    is_item: bool = False  # picked from a constant table by one integer
 
 
 def constant(value: Value | None, default: Any = None) -> Any:

@@ -8,10 +8,13 @@ from bot.analysis.events import Trace
 from bot.analysis.interpreter import Interpreter
 from bot.analysis.repository import Repository
 from bot.diagnosis.findings import finding_of, places_of
-from bot.diagnosis.model import Diagnosis, Facts, Finding, Fix, Verdict
+from bot.diagnosis.model import Diagnosis, Facts, Finding, Fix, PastedCause, Verdict
+from bot.diagnosis.pasted import corrected_code, with_pasted_code
+from bot.diagnosis.ranking import is_traced
 from bot.diagnosis.rules import load_rules, rule_for_report
 from bot.diagnosis.search import Search
 from bot.diagnosis.setting import setting_of
+from bot.diagnosis.traced import traced_finding
 from bot.diagnosis.verdict import Cause, causes_of, judge
 from bot.fixes import propose
 from bot.fixes.request import FixRequest
@@ -62,17 +65,29 @@ def _with_replay(search: Search, cause: Cause, finding: Finding) -> Finding:
     return replace(finding, replay=outcome)
 
 
+def _conclude(search: Search, with_replay: bool) -> tuple[Verdict, list[Finding]]:
+    setting = search.setting
+    verdict, causes = judge(causes_of(search, search.explore()))
+    is_borne_out = verdict is Verdict.LOCATED and is_traced(causes[0].candidate.hazard, setting)
+    if not is_borne_out and (traced := traced_finding(search.tree, search.report, setting)):
+        return Verdict.LOCATED, [traced]
+    findings = [_finding(search, cause) for cause in causes]
+    if verdict not in (Verdict.LOCATED, Verdict.IN_REPORT):
+        return verdict, findings
+    finding = _with_fix(search, causes[0], findings[0])
+    if with_replay:
+        finding = _with_replay(search, causes[0], finding)
+    if finding.replay is None or finding.replay.status != "contradicted":
+        return verdict, [finding]
+    return (Verdict.SUSPECTS, [finding]) if verdict is Verdict.LOCATED else (Verdict.UNLOCATED, [])
+
+
 def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
     setting = setting_of(report, tree)
-    search = Search(tree, report, setting)
-    verdict, causes = judge(causes_of(search, search.explore()))
-    findings = [_finding(search, cause) for cause in causes]
-    if verdict is Verdict.LOCATED:
-        findings[0] = _with_fix(search, causes[0], findings[0])
-        if with_replay:
-            findings[0] = _with_replay(search, causes[0], findings[0])
-            if findings[0].replay and findings[0].replay.status == "contradicted":
-                verdict = Verdict.SUSPECTS
+    search = Search(with_pasted_code(tree, report), report, setting)
+    verdict, findings = _conclude(search, with_replay)
+    if verdict is Verdict.IN_REPORT:
+        return Diagnosis(verdict, report, pasted=PastedCause(findings[0], corrected_code(findings[0])))
     rule = None if findings else rule_for_report(report)
     is_partial = search.is_partial and verdict is not Verdict.LOCATED
     return Diagnosis(

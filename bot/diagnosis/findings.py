@@ -40,7 +40,7 @@ def place_of(tree: SourceTree, site: Site) -> Place:
 
 def places_of(tree: SourceTree, sites: Iterable[Site], without: Iterable[Site | None] = ()) -> tuple[Place, ...]:
     left_out = {site.key for site in without if site}
-    distinct = {site.key: site for site in sites if site.key not in left_out}
+    distinct = {site.key: site for site in sites if site.key not in left_out and site.call.function}
     return tuple(place_of(tree, site) for site in list(distinct.values())[:_MAX_PLACES])
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from bot.analysis import shapes
+from bot.analysis.context import PASTED
 from bot.analysis.events import Site, Version
 from bot.analysis.hazards import Hazard
 from bot.analysis.interpreter import Entry
@@ -124,7 +125,8 @@ def _weigh_message(error: ErrorMessage, predicted: Prediction, hazard: Hazard) -
         elif error.dtype == predicted.dtype:
             evidence.agrees(0.5, f"it is an index or mask of dtype `{predicted.dtype}`, as in the message")
     elif error.dtype in _INTEGRAL and hazard.save.operand not in ("index", "indices", "mask", "condition", "target"):
-        evidence.against += 0.0 if hazard.save.op == "embedding" else 1.0
+        is_batch = hazard.save.op == "unseen" and storage.role == "data"
+        evidence.against += 0.0 if is_batch or hazard.save.op == "embedding" else 1.0
     return evidence
 
 
@@ -135,10 +137,21 @@ def passes_through(site: Site, frame: RepoFrame, drift: int = 0) -> bool:
     )
 
 
+def is_traced(hazard: Hazard, setting: Setting) -> bool:
+    return any(passes_through(hazard.write.site, frame) for frame in setting.traced_writes)
+
+
 def _weigh_frames(evidence: Evidence, hazard: Hazard, report: Report, setting: Setting) -> None:
     backward = hazard.backward if hazard.backward and not hazard.backward.assumed else None
     needs_the_loop = hazard.kind in IN_TRAINING_LOOP
-    if setting.backward_is_foreign:
+    if setting.traced_writes:
+        if is_traced(hazard, setting):
+            evidence.agrees(3.0, "the pasted trace names the same line")
+        else:
+            evidence.against += 2.0
+    if backward is not None and backward.site.path == PASTED:
+        evidence.support += 0.5
+    elif setting.backward_is_foreign:
         evidence.against += CONTRADICTION if needs_the_loop else 0.5
     elif setting.backward_is_ours and backward is not None:
         frames = setting.backward_frames
@@ -167,10 +180,12 @@ def weigh(hazard: Hazard, entry: Entry, remoteness: float, report: Report, setti
     for position, version in enumerate(setting.context.versions):
         for predicted in predict(hazard, version) if version in hazard.versions else ():
             evidence = _weigh_message(error, predicted, hazard)
-            evidence.against += 0.15 * position
+            evidence.against += 0.15 * position + 0.4 * (position > 0 and version <= (1, 0))
             readings.append((evidence, version))
     evidence, version = min(readings, key=lambda reading: reading[0].penalty)
     _weigh_frames(evidence, hazard, report, setting)
+    if hazard.backward is None and not hazard.trace.backwards:
+        remoteness += 0.8  # a script that only runs inference
     if hazard.is_freed:
         evidence.against += 0.3 if "retain-graph" in report.tried else 1.0
     return Candidate(hazard, entry, version, evidence, remoteness)

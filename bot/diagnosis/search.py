@@ -7,11 +7,13 @@ from itertools import islice
 from typing import Final
 
 from bot.analysis import costs
+from bot.analysis.context import PASTED
 from bot.analysis.entries import Entries, is_sideshow
 from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard, find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
 from bot.analysis.repository import Repository
+from bot.diagnosis.pasted import is_quoted
 from bot.diagnosis.ranking import CONTRADICTION, Candidate, passes_through, weigh
 from bot.diagnosis.setting import Setting
 from bot.report.model import Report
@@ -65,7 +67,9 @@ class Search:
         return _has_answer(self.candidates, slack)
 
     def explore(self) -> list[Candidate]:
-        named = self.entries.named_scripts()
+        if PASTED in self.tree:
+            self._pasted_code()
+        named = [] if self.has_answer() else self.entries.named_scripts()
         for path in named:
             self._run_script(path, 0.0)
         if not self.has_answer():
@@ -80,6 +84,18 @@ class Search:
             self._models()
         return sorted(self.candidates, key=lambda candidate: round(candidate.penalty, 1))
 
+    def _pasted_code(self) -> None:
+        self.run(Entry("script", PASTED, tolerance=costs.LIKELY), 0.0)
+        definitions = [(entry, [node]) for entry, node in self.entries.training_functions(PASTED)]
+        for entry, code in (*definitions, *self.entries.model_entries(PASTED))[:20]:
+            if not self.interpreter.entered.issuperset(code):
+                self.run(entry, 0.1)
+        self.candidates = [
+            one
+            for one in self.candidates
+            if one.hazard.write.site.path != PASTED or not is_quoted(self.tree, one.hazard)
+        ]
+
     def _run_script(self, path: str, remoteness: float) -> None:
         entry = Entry("script", path, tolerance=costs.LIKELY, budget=80_000)
         trace = self.run(entry, remoteness)
@@ -89,7 +105,7 @@ class Search:
     def _likely_scripts(self, named: list[str]) -> None:
         limit = self.steps + _SCRIPT_STEPS
         scripts = (path for path in self.entries.likely_scripts() if path not in named)
-        for position, path in enumerate(islice(scripts, 8)):
+        for position, path in enumerate(islice(scripts, 12)):
             # Once there is an answer, other scripts are only a look for rivals.
             if self.steps > limit or (self.has_answer() and (self.steps > _RIVAL_STEPS or is_sideshow(path))):
                 break
@@ -112,6 +128,15 @@ class Search:
             if entry is not None and not self.has_answer():
                 self.run(entry, 0.2)
 
+    def _shipped_commands(self, script: str) -> list[tuple[str, ...]]:
+        """How the repository's shell scripts start this one, unless the reporter says how they did."""
+        if len(self.setting.context.command_for(script)) > 1:
+            return []
+        name = script.rpartition("/")[2]
+        commands = self.entries.repository.shipped_commands
+        own = [command for command in commands if command[0].rpartition("/")[2] == name and len(command) > 1]
+        return sorted(own, key=lambda command: -self.entries.mentions(" ".join(command[1:])))
+
     def _other_options(self) -> None:
         limit = self.steps + _OPTION_STEPS
         trained = sorted(self.scripts, key=lambda script: not script[2].forwards)[:3]
@@ -122,19 +147,26 @@ class Search:
             (replace(first, config_rank=rank), first_remoteness + 0.2) for rank in range(1, min(config_count, 6))
         ]
         options = [(replace(entry, tolerance=costs.OVERRIDE), far) for entry, far, trace, _ in trained if trace.pruned]
-        for entry, remoteness in (*configs[:2], *options[:1], *configs[2:], *options[1:]):
+        commands = [(replace(first, command=one), first_remoteness + 0.1) for one in self._shipped_commands(first.path)]
+        tries = (*commands[:1], *configs[:1], *options[:1], *commands[1:3], *configs[1:], *options[1:])
+        for entry, remoteness in tries:
             if self.steps < limit and not self.has_answer(slack=0.4):
                 self.run(entry, remoteness)
 
     def _training_functions(self) -> None:
         limit = self.steps + _FUNCTION_STEPS
-        files = self.entries.training_files
         if self.setting.backward_is_ours or self.setting.backward_is_foreign:
             return
-        for position, path in enumerate(files[:12]):
-            for entry, node in self.entries.training_functions(path):
-                if node not in self.interpreter.entered and self.steps < limit:
-                    self.run(entry, 0.7 + min(0.05 * position, 0.4) - 0.3 * bool(self.entries.mentions(path)))
+        functions = (found for path in self.entries.updating_files() for found in self.entries.training_functions(path))
+        for position, (entry, node) in enumerate(functions):
+            if self.steps > limit:
+                return
+            if node not in self.interpreter.entered or not self._trained():
+                self.run(entry, 0.7 + min(0.02 * position, 0.3) - 0.3 * bool(self.entries.mentions(entry.path)))
+
+    def _trained(self) -> bool:
+        """Some script was followed as far as a real update."""
+        return any(update.parameters for _, _, trace, _ in self.scripts for update in trace.updates)
 
     def _models(self) -> None:
         limit = self.steps + _MODEL_STEPS
@@ -152,4 +184,6 @@ class Search:
                 if not self.interpreter.entered.issuperset(code) or (
                     entry.kind == "class" and code[0] in entered_by_scripts
                 ):
-                    self.run(entry, remoteness - 0.3 * bool(self.entries.mentions(entry.name)))
+                    # Most plain functions, such as plotting and decoding, never see a tensor that needs a gradient.
+                    is_utility = entry.kind == "function" and "loss" not in entry.name.lower()
+                    self.run(entry, remoteness + 0.8 * is_utility - 0.3 * bool(self.entries.mentions(entry.name)))

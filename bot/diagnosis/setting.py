@@ -10,7 +10,7 @@ from typing import Final
 from bot.analysis.context import CURRENT_TORCH, Context
 from bot.analysis.events import Version
 from bot.analysis.ops import node_stem
-from bot.analysis.repository import shared_folders
+from bot.analysis.repository import commands_in, shared_folders
 from bot.diagnosis.rule_model import parse_version
 from bot.report.model import Frame, Report
 from bot.source import SourceTree
@@ -31,6 +31,7 @@ class Setting:
     context: Context
     backward_frames: tuple[RepoFrame, ...]
     forward_frames: tuple[RepoFrame, ...]
+    traced_writes: tuple[RepoFrame, ...]  # for each write of a pasted trace, its innermost line in the repository
     backward_is_ours: bool  # the innermost frame that is no library's is in the repository
     backward_is_foreign: bool  # it is in the reporter's own code
     torch: Version | None  # stated, or implied closely enough to word an explanation
@@ -148,8 +149,7 @@ def _named_files(tree: SourceTree, report: Report) -> tuple[str, ...]:
 
 def _commands(tree: SourceTree, report: Report, files: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
     """The reporter's commands, then those in the shell scripts that they name."""
-    scripts = (tree.text(path).replace("\\\n", " ") for path in files if path.endswith(".sh"))
-    inner = [tuple(line.replace('"', "").split()) for text in scripts for line in re.findall(r"\S+\.py\b.*", text)[:1]]
+    inner = [command for path in files if path.endswith(".sh") for command in commands_in(tree.text(path))[:1]]
     return (*report.commands, *inner)
 
 
@@ -160,7 +160,14 @@ def _may_be_state(report: Report) -> bool:
 
 def setting_of(report: Report, tree: SourceTree) -> Setting:
     backward = map_frames(tree, report.backward_frames, is_backward=True)
-    forward = tuple(frame for frame in map_frames(tree, report.forward_frames) if frame)
+    saving = report.traced.saved if report.traced and report.traced.saved else report.forward_frames
+    forward = tuple(frame for frame in map_frames(tree, saving) if frame)
+    stacks = (
+        ([frame for frame in map_frames(tree, stack) if frame] for stack in report.traced.writes)
+        if report.traced
+        else ()
+    )
+    traced_writes = tuple(stack[-1] for stack in stacks if stack)
     own = [
         place
         for frame, place in zip(report.backward_frames, backward, strict=True)
@@ -187,4 +194,4 @@ def setting_of(report: Report, tree: SourceTree) -> Setting:
     calls_backward = bool(ours) and any(
         "backward" in line for line in tree.lines(ours[-1].path)[ours[-1].line - 1 :][:1]
     )
-    return Setting(context, ours, forward, calls_backward, is_foreign, parse_version(report.torch))
+    return Setting(context, ours, forward, traced_writes, calls_backward, is_foreign, parse_version(report.torch))

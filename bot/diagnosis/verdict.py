@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Final
 
+from bot.analysis.context import PASTED
 from bot.analysis.hazards import Hazard
 from bot.diagnosis.findings import companions_of
 from bot.diagnosis.model import Verdict
@@ -50,13 +51,24 @@ def causes_of(search: Search, ranked: list[Candidate]) -> list[Cause]:
     return causes
 
 
+def _is_pasted(cause: Cause) -> bool:
+    return cause.candidate.hazard.write.site.path == PASTED
+
+
+def _is_sound(candidate: Candidate) -> bool:
+    fits = candidate.evidence.against <= _MOST_AGAINST and candidate.penalty <= _WORST_LOCATED
+    return fits and candidate.hazard.cost <= _MOST_ASSUMED
+
+
 def judge(causes: list[Cause]) -> tuple[Verdict, list[Cause]]:
     plausible = [cause for cause in causes if cause.candidate.penalty <= _WORST_SUSPECT]
+    if plausible and _is_pasted(plausible[0]) and _is_sound(plausible[0].candidate):
+        return Verdict.IN_REPORT, plausible[:1]
+    plausible = [cause for cause in plausible if not _is_pasted(cause)]
     if not plausible:
         return Verdict.UNLOCATED, []
     first = plausible[0].candidate
-    is_sound = first.evidence.against <= _MOST_AGAINST and first.hazard.cost <= _MOST_ASSUMED
     is_unrivalled = all(rival.candidate.penalty >= first.penalty + _MARGIN for rival in plausible[1:])
-    if is_sound and is_unrivalled and first.penalty <= _WORST_LOCATED:
+    if _is_sound(first) and is_unrivalled:
         return Verdict.LOCATED, plausible[:1]
     return Verdict.SUSPECTS, plausible

@@ -54,6 +54,8 @@ def make_leaf(tensor: Tensor) -> None:
 def as_tensor(vm: Machine, unknown: Unknown) -> Tensor:
     if unknown.tensor is None:
         unknown.tensor = fresh(vm, shapes.ANY, unknown.node, role="argument" if unknown.node else "data")
+        if unknown.parent is not None and (whole := unknown.parent.consumer) is not None:
+            save(vm, whole.node, "unseen", "input", unknown.tensor, whole.guard)
     return unknown.tensor
 
 

@@ -24,7 +24,10 @@ def _gathers(part: Value) -> bool:
     """Whether this part of an index makes a copy."""
     if isinstance(part, Unknown):
         return part.surely_tensor or not (part.plain or part.name in _COUNTER_NAMES)
-    return part.shape != () if isinstance(part, Tensor) else isinstance(part, Seq)
+    if isinstance(part, Tensor):
+        # One item of a table of indices, as in `parents[i]`, is most likely a scalar.
+        return part.shape != () and not (part.shape == shapes.ANY and part.is_item)
+    return isinstance(part, Seq)
 
 
 def _is_whole(part: Value) -> bool:
@@ -96,7 +99,10 @@ def get_item(vm: Machine, tensor: Tensor, key: Value) -> Value:
     name = "SliceBackward0" if isinstance(last, Slice) else "SelectBackward0"
     name = "UnsqueezeBackward0" if isinstance(last, Const) and last.value is None else name
     is_dense = all(_is_whole(part) or constant(part, 0) is None for part in parts[1:])
-    return graph.view(vm, tensor, "getitem", name, _view_shape(tensor.shape, parts), is_dense)
+    result = graph.view(vm, tensor, "getitem", name, _view_shape(tensor.shape, parts), is_dense)
+    result.is_item = len(parts) == 1 and name == "SelectBackward0" and tensor.dtype not in ("bool", "uint8")
+    result.is_item &= tensor.storage.role in ("buffer", "result") and tensor.node is None
+    return result
 
 
 def set_item(vm: Machine, tensor: Tensor, key: Value, value: Value) -> Value:

@@ -162,6 +162,11 @@ def _in_training(vm: Machine, args: Args, keywords: Keywords) -> Value:
     return vm.stand_ins.setdefault(("training", True), Const(True, costs.OVERRIDE))
 
 
+@native("intrinsic.blames_state")
+def _blames_state(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    return Const(vm.context.blames_state)
+
+
 @native("intrinsic.overwrite_state")
 def _load_state(vm: Machine, args: Args, keywords: Keywords) -> Value:
     for guard, _, tensor in walk(vm, args[0]) if vm.trace.forwards or vm.has_live_graph else ():

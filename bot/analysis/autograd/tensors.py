@@ -313,8 +313,9 @@ def _shaped(vm: Machine, args: Args, keywords: Keywords) -> Value:
 def initialise(vm: Machine, args: Args, keywords: Keywords) -> Value:
     """`torch.nn.init.*`"""
     target = argument(args, keywords, 0, "tensor")
-    if isinstance(target, Tensor) and (target.storage.saves or not target.storage.is_state):
-        writes.bump(vm, target, "fill_", "method", ALWAYS)
+    for guard, option in vm.options(target):
+        if isinstance(option, Tensor) and (option.storage.saves or not option.storage.is_state):
+            writes.bump(vm, option, "fill_", "method", guard)
     return target
 
 

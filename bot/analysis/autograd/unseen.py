@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Hashable
 from typing import Final
@@ -16,6 +17,7 @@ from bot.analysis.values import (
     Args,
     Choice,
     Const,
+    Dict,
     External,
     Keywords,
     Seq,
@@ -88,6 +90,7 @@ _CUTS_THE_GRAPH: Final = frozenset(
         "load_state_dict",
     ]
 )
+_NO_MODEL: Final = re.compile(r"(?i)tokenizer|vocab|logger|writer|meter|loader|dataset|scheduler|^env|visuali[sz]er")
 _LAYER_NAMES: Final = frozenset(
     [
         "embedding",
@@ -235,9 +238,15 @@ def _call_method(vm: Machine, receiver: Unknown, name: str, args: Args, keywords
         return calls.call_method(vm, args[0], "backward", [], keywords)
     if name in ("scale", "unscale_") and len(args) == 1:  # a GradScaler that was passed in
         return args[0]
+    if name == "update" and args and isinstance(args[0], Dict):
+        for key, value in containers.entries(vm, args[0]):
+            set_member(vm, receiver, key, value)
+        return NONE
+    if name in ("get", "pop") and args and isinstance(key := constant(args[0]), str):
+        return child(receiver, key)
     if name in ("values", "items", "get", "pop") and receiver.node is not None:
         return Unknown(node=receiver.node)
-    if name in _CUTS_THE_GRAPH or receiver.plain:
+    if name in _CUTS_THE_GRAPH or receiver.plain or (receiver.node is None and _NO_MODEL.search(receiver.name)):
         observers.observe_all(vm, args)
         return Unknown(plain=receiver.plain)
     return None
@@ -258,7 +267,7 @@ def call_unseen(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> V
     weights: list[Tensor] = []
     if isinstance(callee, Unknown) and callee.node is not None:
         parents.append((ALWAYS, callee.node))
-    elif isinstance(callee, Unknown) and not callee.plain and (operand or _has_batch(given)):
+    elif isinstance(callee, Unknown) and not callee.plain and (operand or _batches(given)):
         weights = _weights(vm, callee)
         parents += graph.edges(vm, [(ALWAYS, weight) for weight in weights])
     node = graph.add_node(vm, "?", parents)
@@ -270,13 +279,18 @@ def call_unseen(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> V
     guess = vm.conditions.setdefault("unseen saves", vm.assume(costs.OPAQUE, costs.UNSEEN_CODE))
     for guard, tensor in operand[:4]:
         graph.save(vm, node, "unseen", "input", tensor, vm.guards.both(guard, guess))
+    for value in _batches(given):
+        if value.node is None and not value.surely_tensor:
+            value.consumer = graph.save(vm, node, "unseen", "input", graph.as_tensor(vm, value), guess)
     graph.save(vm, node, "unseen", "result", graph.as_tensor(vm, result), guess)
     graph.as_tensor(vm, result).storage.role = "result"
     return result
 
 
-def _has_batch(values: Args) -> bool:
-    return any(isinstance(value, Unknown) and not value.plain for value in values)
+def _batches(values: Args) -> list[Unknown]:
+    """The arguments, or the items of a dict among them, that may be data for a model."""
+    items = (item for value in values for item in (value.items.values() if isinstance(value, Dict) else [value]))
+    return [item for item in items if isinstance(item, Unknown) and not item.plain][:8]
 
 
 def _weights(vm: Machine, callee: Unknown) -> list[Tensor]:

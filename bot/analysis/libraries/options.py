@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import posixpath
+from itertools import pairwise
 from typing import Any
 
 from bot.analysis import costs
 from bot.analysis.machine import Machine
 from bot.analysis.natives import native
+from bot.analysis.python import containers
 from bot.analysis.values import NONE, Args, Const, Dict, Keywords, Seq, Unknown, Value, constant
 
 
@@ -23,11 +24,8 @@ def _typed(text: str, kind: str, default: Any) -> Any:
 
 
 def given_words(vm: Machine, flags: list[str]) -> list[str] | None:
-    """What follows one of the flags in the reporter's command for this script."""
-    script = posixpath.basename(vm.script)
-    commands = [command for command in vm.context.commands if command]
-    command = next((one for one in commands if posixpath.basename(one[0]) == script), commands[0] if commands else ())
-    words = [part for word in command for part in (word.split("=", 1) if word.startswith("-") else [word])]
+    """What follows one of the flags on the command line."""
+    words = [part for word in vm.command for part in (word.split("=", 1) if word.startswith("-") else [word])]
     for position, word in enumerate(words):
         if word in flags:
             rest = words[position + 1 :]
@@ -42,7 +40,7 @@ def _option(vm: Machine, name: str, flags: list[str], keywords: Keywords) -> Val
     given = given_words(vm, flags)
     if given is not None and switch is not None:
         return Const(switch)
-    if given:
+    if given and "$" not in given[0]:
         values: list[Value] = [Const(_typed(word, kind, constant(default))) for word in given]
         return Seq(values) if "nargs" in keywords and constant(keywords["nargs"]) != "?" else values[0]
     is_required = constant(keywords.get("required")) or not (flags and flags[0].startswith("-"))
@@ -67,3 +65,17 @@ def _add_option(vm: Machine, args: Args, keywords: Keywords) -> Value:
         else:
             options.exact = False
     return NONE
+
+
+@native("intrinsic.apply_overrides")
+def _apply_overrides(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """`MODEL.NAME value` and `model.name=value` on the command line."""
+    words = [part for word in vm.command[1:] for part in word.split("=", 1)]
+    for key, text in pairwise(words):
+        *sections, last = key.split(".")
+        holder = containers.as_mapping(args[0])
+        for section in sections:
+            holder = holder and containers.as_mapping(holder.items.get(section, NONE))
+        if holder is not None and isinstance(old := holder.items.get(last), Const) and "$" not in text:
+            holder.items[last] = Const(_typed(text, "", old.value))
+    return args[0]

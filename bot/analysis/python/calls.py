@@ -173,6 +173,10 @@ def instantiate(vm: Machine, cls: Class, args: Args, keywords: Keywords) -> Valu
     if "NamedTuple" in cls.lineage:
         fields = _fields(vm, cls, args, keywords)
         return Seq(list(fields.values()), "tuple", fields=tuple(fields))
+    if cls.module.is_summary and (stand_in := objects.class_member(cls, "__new__")):
+        made = call(vm, stand_in, list(args), dict(keywords))
+        if not isinstance(made, Const):
+            return made
     instance = Instance(cls, {}, vm.path, vm.site())
     if "list" in cls.lineage:
         instance.contents = Seq([], "list", True, vm.path, len(vm.loops))

@@ -58,7 +58,7 @@ def lookup(vm: Machine, name: str) -> Value:
                 return vm.narrow(value) or Unknown(name)
             return value.force() if type(value) is Lazy else value
         scope = scope.parent
-    found = NATIVES.get(name) or imports.from_stars(vm, frame.module, name) or Unknown(name, is_named=True)
+    found = NATIVES.get(name) or imports.undefined(vm, frame.module, name)
     frame.module.scope.names[name] = found
     return found
 

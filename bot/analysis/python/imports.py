@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Final
 
 from bot.analysis.autograd import functions
+from bot.analysis.context import PASTED
 from bot.analysis.events import Call
 from bot.analysis.guards import ALWAYS
 from bot.analysis.machine import Frame, Machine
@@ -17,6 +18,14 @@ from bot.analysis.python import statements
 from bot.analysis.values import Const, External, Lazy, PyModule, Scope, Unknown, Value
 
 _SUMMARIES: Final = Path(__file__).parent.parent / "summaries"
+_CONVENTIONAL: Final = {
+    "torch": "torch",
+    "nn": "torch.nn",
+    "F": "torch.nn.functional",
+    "optim": "torch.optim",
+    "Variable": "torch.autograd.Variable",
+    "np": "numpy",
+}
 _SAME_SUMMARY: Final = {
     **dict.fromkeys(("mmengine", "mmdet", "mmdet3d", "mmseg", "mmcls", "mmpretrain", "mmpose", "mmedit"), "mmcv"),
     "lightning_fabric": "lightning",
@@ -137,6 +146,17 @@ def from_stars(vm: Machine, module: PyModule, name: str, seen: frozenset[str] = 
         elif submodule := _submodule(vm, path, name):
             return submodule
     return None
+
+
+def undefined(vm: Machine, module: PyModule, name: str) -> Value:
+    """A name that the module does not bind itself. Pasted code in particular leaves its imports out."""
+    if found := from_stars(vm, module, name):
+        return found
+    if name in _CONVENTIONAL:
+        return external(vm, _CONVENTIONAL[name])
+    for path in vm.repository.defining_class(name, "")[:1] if module.path.startswith(PASTED) else ():
+        return module_member(vm, load(vm, path), name) or Unknown(name)
+    return Unknown(name, is_named=True)
 
 
 def external(vm: Machine, dotted: str) -> Value:

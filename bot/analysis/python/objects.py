@@ -149,6 +149,8 @@ def get_attribute(vm: Machine, holder: Value, name: str) -> Value:
     if isinstance(holder, Instance):
         if not holder.contents and isinstance(fallback := class_member(holder.cls, "__getattr__"), Function):
             return calls.run_function(vm, fallback, [holder, Const(name)], {})
+        if name == "module" and "Module" in holder.cls.lineage:
+            return holder  # a parallel wrapper that changes nothing is left out
         if stored := _matching_members(holder.members, Const(name)):
             return holder.members[stored[0]]
         if holder.cls.has_unseen_base and name in unseen.RETURNS_SELF:

@@ -1,0 +1,40 @@
+"""Code pasted in the report, as one more file beside the repository's."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from bot.analysis.context import PASTED
+from bot.analysis.hazards import Hazard
+from bot.diagnosis.model import Finding
+from bot.report.model import Report
+from bot.source import SourceTree
+
+_SEPARATOR: Final = "\n# ---- next block ----\n"
+_SHORTEST_QUOTE: Final = 8
+
+
+def with_pasted_code(tree: SourceTree, report: Report) -> SourceTree:
+    """One file for all blocks, since a model and its training loop are often pasted apart."""
+    if not report.code:
+        return tree
+    text = _SEPARATOR.join(block.strip("\n") for block in report.code) + "\n"
+    return tree.with_files({PASTED: text.encode(errors="replace")})
+
+
+def is_quoted(tree: SourceTree, hazard: Hazard) -> bool:
+    """Whether the pasted save and write are copied from a file of the repository, which is then to blame."""
+    sites = [site for site in (hazard.write.site, hazard.save.site) if site.path == PASTED]
+    lines = [tree.lines(PASTED)[site.line - 1].partition("#")[0].strip() for site in sites]
+    if any(len(line) < _SHORTEST_QUOTE for line in lines):
+        return False
+    return any(all(line in tree.text(path) for line in lines) for path in tree.python_paths)
+
+
+def corrected_code(finding: Finding) -> str | None:
+    """The pasted blocks that the fix changes, as they are afterwards."""
+    if finding.fix is None or any(change.path != PASTED for change in finding.fix.changes):
+        return None
+    change = finding.fix.changes[0]
+    before, after = (data.decode(errors="replace").split(_SEPARATOR) for data in (change.before, change.after))
+    return "\n\n".join(block.strip("\n") for block in after if block not in before)

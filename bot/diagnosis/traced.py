@@ -1,0 +1,63 @@
+"""A finding that rests on a pasted trace block, checked against the source as far as syntax allows."""
+
+from __future__ import annotations
+
+import ast
+
+from bot.analysis.kinds import Kind
+from bot.analysis.writers import may_write
+from bot.diagnosis.findings import place_at
+from bot.diagnosis.model import Facts, Finding, Fix, Place
+from bot.diagnosis.rules import rule_for, rule_for_report
+from bot.diagnosis.setting import RepoFrame, Setting
+from bot.report.model import Report
+from bot.source import SourceTree
+
+
+def _statement_at(tree: SourceTree, frame: RepoFrame) -> ast.stmt | None:
+    module = tree.parse(frame.path)
+    simple = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
+    statements = (node for node in (ast.walk(module) if module else ()) if isinstance(node, simple))
+    return next((node for node in statements if node.lineno <= frame.line <= (node.end_lineno or 0)), None)
+
+
+def _can_write(statement: ast.stmt | None) -> bool:
+    """Any call may be an in-place module or an optimizer's step."""
+    if statement is None:
+        return False
+    return (
+        isinstance(statement, ast.AugAssign)
+        or may_write(statement)
+        or any(isinstance(node, ast.Call) for node in ast.walk(statement))
+    )
+
+
+def _place(tree: SourceTree, frame: RepoFrame) -> Place:
+    return place_at(tree, frame.path, frame.line, frame.line, frame.function or "<module>")
+
+
+def traced_finding(tree: SourceTree, report: Report, setting: Setting) -> Finding | None:
+    from bot.fixes import propose_for_line
+
+    writes = [frame for frame in setting.traced_writes if _can_write(_statement_at(tree, frame))]
+    if not writes or writes[0] != setting.traced_writes[0] or not setting.forward_frames:
+        return None
+    first, saved = writes[0], setting.forward_frames[-1]
+    if saved.line > len(tree.lines(saved.path)):
+        return None
+    write = _place(tree, first)
+    is_step = ".step(" in write.code
+    rule = rule_for(Kind.EARLY_STEP) if is_step else rule_for_report(report) or rule_for(Kind.INPUT_WRITE)
+    result = propose_for_line(tree, first.path, first.line)
+    return Finding(
+        rule.id,
+        write,
+        _place(tree, saved),
+        Facts(writer="step()" if is_step else None, torch=setting.torch),
+        also=tuple(_place(tree, frame) for frame in dict.fromkeys(writes) if frame != first)[:8],
+        clues=("the pasted trace names this line, and the line can write in place",),
+        guesses=("the pasted trace is genuine and comes from this revision",),
+        fix=result if isinstance(result, Fix) else None,
+        no_fix_reason=None if isinstance(result, Fix) else result.reason,
+        traced_only=True,
+    )
