@@ -65,8 +65,8 @@ def first_hazard(source):
     limit = sys.getrecursionlimit()
     trace = Interpreter(repository, Context((TORCH,), device="cpu")).run(Entry("script", _PATH))
     sys.setrecursionlimit(limit)  # the interpreter raises it, which Hypothesis warns of
-    certain = (one for one in find_hazards(trace) if one.backward and not one.is_freed and one.cost < costs.SHIPPED)
-    return next(certain, None)
+    reached = (one for one in find_hazards(trace) if one.backward and not one.is_freed)
+    return next((one for one in reached if not one.guesses and one.cost < costs.SHIPPED), None)
 
 
 def _fields(error):

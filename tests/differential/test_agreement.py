@@ -47,6 +47,9 @@ def test_most_messages_are_exact(compared):
         pytest.param("y = torch.randn(4); loss = x @ y; y += 1", id="product with a vector"),
         pytest.param("y = x * 1; loss = nn.Conv1d(3, 3, 1)(y); y += 1", id="convolution without a batch"),
         pytest.param("y = nn.GRUCell(4, 4)(x); loss = y.sin(); y += 1", id="a cell writes its own result"),
+        pytest.param("y = x * 1; loss = F.linear(y, y); y += 1", id="without a bias the weight comes first"),
+        pytest.param("y = x * 1; loss = y.sin(); y += 1; y.unsqueeze_(0)", id="a second write changes the shape"),
+        pytest.param("y = (x * 1).t().contiguous(); loss = y.sin(); nn.init.zeros_(y)", id="initialiser on a copy"),
         pytest.param("y = x * 1; loss = y.sin(); y[...] = 1", id="filling the whole tensor"),
     ],
 )

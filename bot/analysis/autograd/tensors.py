@@ -8,7 +8,7 @@ from typing import Final
 
 from bot.analysis import costs, shapes
 from bot.analysis.autograd import backward, functions, graph, observers, unseen, writes
-from bot.analysis.guards import ALWAYS, NEVER
+from bot.analysis.guards import NEVER
 from bot.analysis.machine import Machine
 from bot.analysis.natives import Implementation, argument, native
 from bot.analysis.python import containers, operators
