@@ -126,9 +126,9 @@ def record(vm: Machine, op: Op, operands: Operands) -> tuple[Node | None, frozen
     parents: list[tuple[Guard, Node]] = []
     needing = []
     for name, operand in operands.items():
-        for _, tensor in operand:
+        for guard, tensor in operand:
             if tensor.storage.writes:
-                observers.observe(vm, tensor)
+                observers.observe(vm, tensor, guard)
         if vm.grad_enabled and name in op.differentiable and (found := edges(vm, operand)):
             parents += found
             needing.append(name)
