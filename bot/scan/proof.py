@@ -10,6 +10,7 @@ from bot.analysis import costs
 from bot.analysis.events import Backward, Node, ancestors
 from bot.analysis.guards import ALWAYS
 from bot.analysis.hazards import Hazard
+from bot.analysis.kinds import Kind
 from bot.analysis.ops import lookup
 
 NEEDS_GRADIENT: Final = "an argument needs a gradient"
@@ -27,7 +28,8 @@ def is_plausible(hazard: Hazard) -> bool:
 def doubts(hazard: Hazard) -> tuple[str, ...]:
     """What is assumed beyond the defaults and the shipped configs. Nothing, for a proven hazard."""
     found = [guess for guess in hazard.guesses if guess != costs.OTHER_CONFIG]
-    if hazard.is_freed:
+    # A carried graph that is partly freed raises another error, so more likely we missed what resets the state.
+    if hazard.is_freed or (hazard.kind is Kind.CARRIED_GRAPH and hazard.backward and hazard.backward.meets_freed):
         found.append(KEEPS_GRAPH)
     if hazard.backward is not None and hazard.backward.assumed:
         if not _is_training_forward(hazard.backward.site.node):
