@@ -10,7 +10,7 @@ from typing import Final
 
 from bot.analysis import costs
 from bot.analysis.context import Context
-from bot.analysis.entries import Entries
+from bot.analysis.entries import Entries, is_sideshow
 from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard, find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
@@ -56,23 +56,25 @@ class Survey:
         if count := len(self._exhausted):
             self.limits.append(f"The step budget ran out before the end of {count} of the entry points.")
 
-    def _run(self, entries: list[Entry]) -> int:
-        """Returns how many config files a script could be given."""
+    def _run(self, entries: list[Entry]) -> tuple[int, int]:
+        """Returns how many lines called backward, and how many config files a script could be given."""
         if self._steps - self._collected_at > _STEPS_BETWEEN_COLLECTIONS and not gc.isenabled():
             self._collected_at = self._steps
             gc.collect(1)  # traces are cyclic; syntax trees survive into the generation that this leaves alone
         # A new one for each file, so that a finding does not depend on what else is scanned.
         interpreter = Interpreter(self._repository, self._context)
+        losses: set[tuple[str, int]] = set()
         for entry in entries:
             self._progress(f"Reading {entry.path}")
             entry = replace(entry, tolerance=costs.OVERRIDE if self._options.unproven else costs.SHIPPED)
             trace = interpreter.run(entry)
             self._steps += trace.steps
+            losses |= {backward.site.key for backward in trace.backwards}
             if trace.exhausted:
                 self._exhausted.add((entry.path, entry.name))
             self._visit(entry, find_hazards(trace))
         self._entered |= interpreter.entered
-        return interpreter.config_count
+        return len(losses), interpreter.config_count
 
     def _is_related(self, path: str) -> bool:
         return path in self._scanned or not self._scanned.isdisjoint(self._entries.closure([path]))
@@ -86,19 +88,22 @@ class Survey:
             if self._is_related(path) or (unrelated := unrelated + 1) <= _UNRELATED_SCRIPTS:
                 yield path
 
-    def _run_scripts(self) -> dict[str, int]:
-        """Returns how many config files each script could be given."""
-        config_counts: dict[str, int] = {}
-        for path in self._scripts():
+    def _run_scripts(self) -> list[Entry]:
+        """Returns the runs with each script's other config files."""
+        again: list[Entry] = []
+        for done, path in enumerate(self._scripts()):
             if self._steps > _SCRIPT_STEPS:
-                self.limits.append(f"Only the first {len(config_counts)} training scripts were followed.")
+                self.limits.append(f"Only the first {done} training scripts were followed.")
                 break
-            config_counts[path] = self._run([Entry("script", path)])
-        return config_counts
+            losses, configs = self._run([Entry("script", path)])
+            if losses or not is_sideshow(path):
+                # Two rounds of every loss show what a config changes.
+                ranks = range(1, configs)
+                again += [Entry("script", path, config_rank=rank, backwards=2 * losses or None) for rank in ranks]
+        return sorted(again, key=lambda entry: entry.config_rank)
 
-    def _run_configs(self, config_counts: dict[str, int]) -> None:
+    def _run_configs(self, runs: list[Entry]) -> None:
         limit = self._steps + _CONFIG_STEPS
-        runs = [Entry("script", path, config_rank=n) for path, count in config_counts.items() for n in range(1, count)]
         for done, entry in enumerate(runs):
             if self._steps > limit:
                 self.limits.append(f"Only {done} of {len(runs)} other pairs of a script and a config were followed.")
