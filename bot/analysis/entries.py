@@ -90,6 +90,14 @@ class Entries:
         outermost = [p for p, line in self.context.frames[:1] if self.is_script(p) or not self.function_at(p, line)]
         return outermost or [path for path in dict.fromkeys(self.anchors) if self.is_script(path)][:3]
 
+    def named_classes(self) -> list[Entry]:
+        """The model classes that the report calls by name. Names that are ordinary words do not count."""
+        found = self.repository.classes_named(self.context.words - _COMMON)
+        models = [(path, name) for path, name in found if "def forward" in self.tree.text(path) and not name.istitle()]
+        models += [(path, name) for path, name in found if re.search(r"\d", name) and name.istitle()]
+        ranked = sorted(models, key=lambda pair: (is_sideshow(pair[0]), -len(pair[1]), -self.mentions(pair[0])))
+        return [Entry("class", path, name, costs.SHIPPED, budget=60_000) for path, name in ranked[:3]]
+
     def imported_by(self, path: str) -> list[str]:
         if path not in self._imports:
             found: dict[str | None, None] = {}

@@ -157,6 +157,7 @@ class Backward:
     guard: Guard
     order: int
     retains: bool
+    reaching: Guard = 1  # the path to the statement, before any choice of what is differentiated
     assumed: bool = False  # no backward() was seen: an entry point's outputs count as backpropagated
     meets_freed: bool = False  # it reaches buffers that an earlier backward freed, which is another error
     parameters: set[Storage] = field(default_factory=set)  # the leaves that receive a gradient

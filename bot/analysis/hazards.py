@@ -138,7 +138,7 @@ def _hazards_of(trace: Trace, save: Save, backward: Backward | None, cost: float
             continue
         unwritten = guards.without(unwritten, write.guard)
         # What it takes to get to the training at all says little against a fault in it.
-        needed = guards.cost(backward.guard) * 0.8 if backward else 0.0
+        needed = guards.cost(backward.reaching) * 0.8 if backward else 0.0
         total, guesses = max(guards.cost(guard) - needed, cost), guards.assumptions(guard)
         if backward is None:
             total, guesses = total + _UNREACHED, [*guesses, costs.UNSEEN_BACKWARD]

@@ -54,6 +54,7 @@ class Frame:
     fixed_site: Site | None = None  # a summary's work is attributed to the repository line that called it
     node: ast.expr | ast.stmt = NOWHERE
     statement: ast.stmt = NOWHERE
+    statement_path: Guard = ALWAYS
     depth: int = 0
     loops_at_entry: int = 0
     returns: list[tuple[Guard, Value]] = field(default_factory=list)

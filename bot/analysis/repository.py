@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from bot.source import SourceTree
 
 _CLASS: Final = re.compile(r"\nclass\s+(\w+)")
-_METHOD: Final = re.compile(r"def (\w+)\(\s*self")
 _REGISTERS: Final = re.compile(r"\n(?:@[\w.]*|[\w.]+\.|)(?i:regist)\w*")
+_REGISTRATION: Final = re.compile(_REGISTERS.pattern + r".*\n.*")
 _TRAINS: Final = re.compile(r"\.backward\(|(?<![a-z])(?:train|fit)\w*\(|DistributedDataParallel\(|DDP\(")
 _NEVER_LOCAL: Final = frozenset({"torch", "numpy", "torchvision", "yaml", *sys.stdlib_module_names})
 
@@ -82,30 +82,38 @@ class Repository:
 
     @cached_property
     def _classes(self) -> dict[str, list[str]]:
-        return self._index(_CLASS)
-
-    @cached_property
-    def _methods(self) -> dict[str, list[str]]:
-        return self._index(_METHOD)
-
-    def _index(self, pattern: re.Pattern[str]) -> dict[str, list[str]]:
         index: dict[str, list[str]] = {}
         for path in self.tree.python_paths:
-            for name in set(pattern.findall("\n" + self.tree.text(path))):
+            for name in set(_CLASS.findall("\n" + self.tree.text(path))):
                 index.setdefault(name, []).append(path)
         return index
 
     def defining_class(self, name: str, near: str) -> list[str]:
         return sorted(self._classes.get(name, ()), key=lambda path: -shared_folders(path, near))
 
-    def defining_method(self, name: str) -> list[str]:
-        return self._methods.get(name, [])
+    def classes_named(self, words: frozenset[str]) -> list[tuple[str, str]]:
+        """Path and name of the classes that go by one of these lower-case words."""
+        return [(path, name) for name, paths in self._classes.items() if name.lower() in words for path in paths]
 
     @cached_property
     def registering(self) -> list[str]:
         """The files that register something when they are imported."""
         texts = ((path, self.tree.text(path)) for path in self.tree.python_paths)
         return [path for path, text in texts if ("egist" in text or "EGIST" in text) and _REGISTERS.search("\n" + text)]
+
+    @cached_property
+    def _registrations(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for path in self.registering:
+            lines = " ".join(_REGISTRATION.findall("\n" + self.tree.text(path)))
+            for word in set(re.findall(r"\w+", lines.lower())):
+                index.setdefault(word, []).append(path)
+        return index
+
+    def registering_with(self, name: str) -> list[str]:
+        """The files that register something under this name, or in a registry of this name."""
+        words = re.findall(r"\w+", name.lower())
+        return self._registrations.get(max(words, key=len), []) if words else []
 
     @cached_property
     def shipped_commands(self) -> list[tuple[str, ...]]:

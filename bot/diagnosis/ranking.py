@@ -24,6 +24,7 @@ _INTEGRAL: Final = frozenset({"int64", "int32", "int16", "int8", "uint8", "bool"
 @dataclass
 class Evidence:
     against: float = 0.0
+    against_sizes: float = 0.0  # the part of `against` that is due to the shape
     support: float = 0.0
     clues: list[str] = field(default_factory=list)
 
@@ -73,6 +74,7 @@ def _weigh_node(evidence: Evidence, error: ErrorMessage, predicted: str | None) 
 
 
 def _weigh_shape(evidence: Evidence, reported: tuple[int | None, ...], predicted: shapes.Shape, is_state: bool) -> None:
+    """Sizes come from defaults that the reporter may have changed, so a mismatch is no contradiction."""
     known, rank = shapes.tail(predicted), shapes.rank(predicted)
     if len(known) > len(reported) or rank not in (None, len(reported)):
         evidence.against += CONTRADICTION if is_state else 2.0
@@ -115,7 +117,9 @@ def _weigh_message(error: ErrorMessage, predicted: Prediction, hazard: Hazard) -
     evidence, storage = Evidence(), hazard.save.tensor.storage
     _weigh_node(evidence, error, predicted.node)
     if error.shape is not None:
+        before = evidence.against
         _weigh_shape(evidence, error.shape, predicted.shape, storage.is_state)
+        evidence.against_sizes = min(evidence.against - before, 2.0)
     _weigh_counters(evidence, error, predicted)
     if storage.role == "parameter" and error.expected_version == 0:
         evidence.against += 0.5  # initialising a layer writes its weight once
@@ -180,11 +184,13 @@ def weigh(hazard: Hazard, entry: Entry, remoteness: float, report: Report, setti
     for position, version in enumerate(setting.context.versions):
         for predicted in predict(hazard, version) if version in hazard.versions else ():
             evidence = _weigh_message(error, predicted, hazard)
+            if entry.kind != "script":  # the arguments are our own invention, so their sizes say less
+                evidence.against -= evidence.against_sizes / 2
             evidence.against += 0.15 * position + 0.4 * (position > 0 and version <= (1, 0))
             readings.append((evidence, version))
     evidence, version = min(readings, key=lambda reading: reading[0].penalty)
     _weigh_frames(evidence, hazard, report, setting)
-    if hazard.backward is None and not hazard.trace.backwards:
+    if hazard.backward is None and not hazard.trace.backwards and not hazard.trace.exhausted:
         remoteness += 0.8  # a script that only runs inference
     if hazard.is_freed:
         evidence.against += 0.3 if "retain-graph" in report.tried else 1.0

@@ -19,11 +19,11 @@ from bot.diagnosis.setting import Setting
 from bot.report.model import Report
 from bot.source import SourceTree
 
-_SCRIPT_STEPS: Final = 150_000
+_SCRIPT_STEPS: Final = 90_000
 _RIVAL_STEPS: Final = 20_000
-_FUNCTION_STEPS: Final = 80_000
-_MODEL_STEPS: Final = 200_000
-_OPTION_STEPS: Final = 200_000
+_FUNCTION_STEPS: Final = 40_000
+_MODEL_STEPS: Final = 120_000
+_OPTION_STEPS: Final = 80_000
 _CHARACTERS_PER_STEP: Final = 15  # parsing costs time too
 
 
@@ -76,6 +76,10 @@ class Search:
             self._traceback_functions()
         if not self.has_answer() and not (named and self.setting.backward_frames):
             self._likely_scripts(named)
+        for entry in () if self.has_answer() else self.entries.named_classes():
+            self.run(entry, 0.3)
+            if not self.has_answer():
+                self.run(replace(entry, tolerance=costs.OVERRIDE, budget=30_000), 0.3)
         if not self.has_answer():
             self._other_options()
         if not self.has_answer():

@@ -41,6 +41,7 @@ def run(vm: Machine, outputs: Value, retains: bool, inputs: Value = NONE, accumu
     observers.observe_all(vm, [outputs])
     roots = graph.edges(vm, graph.carried_by(vm, outputs))
     event = Backward(vm.site(), roots, vm.path, vm.tick(), retains)
+    event.reaching = vm.frame.statement_path
     reached = _reach(vm, roots)
     if not isinstance(inputs, Const):
         reached = _leading_to(reached, {node for _, node in graph.edges(vm, graph.tensors_in(vm, inputs))})

@@ -48,6 +48,7 @@ def _note(vm: Machine, action: Literal["step", "zero_grad"], owner: Value, param
 
 def _step(vm: Machine, owner: Value, parameters: graph.Operand, bumps: tuple[int, int]) -> None:
     _note(vm, "step", owner, {tensor.storage for _, tensor in parameters})
+    site = vm.trace.updates[-1].site = (writes.stepping(vm) or (owner, vm.site()))[1]
     versions = frozenset(version for version in vm.trace.versions if version >= _STEP_BUMPS_SINCE)
     vm.spend(len(parameters) >> 2)
     for guard, tensor in parameters:
@@ -60,7 +61,7 @@ def _step(vm: Machine, owner: Value, parameters: graph.Operand, bumps: tuple[int
             doubt = vm.conditions.setdefault("gradient", vm.assume(costs.OPAQUE, costs.UNSEEN_GRADIENT))
             guard = vm.guards.both(guard, doubt)
         write = writes.bump(vm, tensor, "step", "step", guard)
-        write.module, write.bumps, write.versions = owner, bumps, versions
+        write.module, write.site, write.bumps, write.versions = owner, site, bumps, versions
 
 
 @native("intrinsic.step")

@@ -267,7 +267,7 @@ def call_unseen(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> V
     weights: list[Tensor] = []
     if isinstance(callee, Unknown) and callee.node is not None:
         parents.append((ALWAYS, callee.node))
-    elif isinstance(callee, Unknown) and not callee.plain and (operand or _batches(given)):
+    elif isinstance(callee, Unknown) and not callee.plain and (operand or (_is_training(vm) and _batches(given))):
         weights = _weights(vm, callee)
         parents += graph.edges(vm, [(ALWAYS, weight) for weight in weights])
     node = graph.add_node(vm, "?", parents)
@@ -285,6 +285,11 @@ def call_unseen(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> V
     graph.save(vm, node, "unseen", "result", graph.as_tensor(vm, result), guess)
     graph.as_tensor(vm, result).storage.role = "result"
     return result
+
+
+def _is_training(vm: Machine) -> bool:
+    """Outside loops and in constructors, unknown arguments are settings and the unknown callee is a factory."""
+    return bool(vm.loops) and not vm.frame.call.function.endswith("__init__")
 
 
 def _batches(values: Args) -> list[Unknown]:

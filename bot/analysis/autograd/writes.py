@@ -42,8 +42,9 @@ def write_in_place(
     write = bump(vm, target, op.name, form)
     write.flag, write.node = flag, node
     write.operands = tuple(tensor for name, found in operands.items() if name != first for _, tensor in found)
-    _credit_optimizer(vm, write)
     storage = target.storage
+    if storage.role == "parameter" and (own := stepping(vm)):
+        write.op, write.form, (write.module, write.site) = "step", "step", own
     if shape is not None:
         target.shape = shape
     if node is not None and not target.detached:
@@ -59,17 +60,16 @@ def write_in_place(
     return result
 
 
-def _credit_optimizer(vm: Machine, write: Write) -> None:
-    """A write in the `step` of the repository's own optimizer belongs to the line that calls `step()`."""
-    if write.tensor.storage.role != "parameter":
-        return
-    frame = vm.frame
+def stepping(vm: Machine) -> tuple[Instance, Site] | None:
+    """If the `step` of the repository's own optimizer is running: that optimizer, and the line that called it."""
+    found, frame = None, vm.frame
     while frame.parent is not None:
-        owner = frame.receiver
-        if isinstance(owner, Instance) and "Optimizer" in owner.cls.lineage and frame.call.function.endswith(".step"):
-            write.op, write.form, write.module = "step", "step", owner
-            write.site = frame.call.caller or write.site
+        owner, caller = frame.receiver, frame.call.caller
+        is_step = frame.fixed_site is None and frame.call.function.endswith(".step")
+        if is_step and caller is not None and isinstance(owner, Instance) and "Optimizer" in owner.cls.lineage:
+            found = owner, caller
         frame = frame.parent
+    return found
 
 
 def is_result_of_write(vm: Machine, old: Value, new: Value) -> bool:

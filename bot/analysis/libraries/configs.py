@@ -37,6 +37,10 @@ def _plausibility(vm: Machine, path: str) -> tuple[bool, int, int, bool, int, in
     )
 
 
+def _top_level_keys(vm: Machine, path: str) -> set[str]:
+    return set(re.findall(r'\n(?: {0,4}")?(\w+)"? *[:=]', "\n" + vm.repository.tree.text(path)))
+
+
 def _candidates(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> list[str]:
     """The files that the path may mean, likeliest first. One alone if the code fixes it."""
     tree, path = vm.repository.tree, vm.likeliest(path)
@@ -52,6 +56,9 @@ def _candidates(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> list[str
         shipped = [one for one in shipped if fnmatchcase(one, "*" + posixpath.basename(pattern))] or shipped
     elif suffixes == (".json",) and not spelled:
         shipped = [one for one in shipped if "conf" in one.lower() or "cfg" in one.lower()]
+    if spelled:  # a model's config can be swapped for another, but not for a data set's
+        keys = _top_level_keys(vm, spelled[0])
+        shipped = [one for one in shipped if 2 * len(keys & _top_level_keys(vm, one)) > len(keys)]
     named = [one for one in shipped if one in vm.context.files]
     ranked = sorted(shipped[:400], key=lambda one: _plausibility(vm, one), reverse=True)
     if spelled and ranked and _plausibility(vm, ranked[0])[1:] > _plausibility(vm, spelled[0])[1:]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import posixpath
-import re
 from collections.abc import Hashable
 from fnmatch import fnmatchcase
 from typing import Final
@@ -32,18 +31,10 @@ def complete(vm: Machine, mapping: Dict, key: Value) -> None:
     is_table = all(isinstance(item, Class | Function) for item in mapping.items.values()) or "_name" in mapping.items
     if not mapping.is_global or not is_table or vm.frame.fixed_site or not isinstance(key, Const | Unknown):
         return
-    tree, names = vm.repository.tree, _names(key)
-    if isinstance(key, Const):
-        wanted = re.compile("|".join(rf"\b{re.escape(name)}\b" for name in names), re.IGNORECASE) if names else None
-    else:
-        holder = vm.frame.node.value if isinstance(vm.frame.node, ast.Subscript) else None
-        name = getattr(holder, "id", None) or getattr(holder, "attr", None)
-        wanted = re.compile(rf"@[\w.]*\b{name}\b") if name else None
-    if wanted is not None and (mapping, wanted) not in vm.stand_ins:
-        vm.stand_ins[mapping, wanted] = key
-        paths = [
-            path for path in vm.repository.registering if path not in vm.modules and wanted.search(tree.text(path))
-        ]
+    holder = vm.frame.node.value if isinstance(vm.frame.node, ast.Subscript) else None
+    names = _names(key) if isinstance(key, Const) else [getattr(holder, "id", None) or getattr(holder, "attr", "")]
+    for name in names:
+        paths = [path for path in vm.repository.registering_with(name) if path not in vm.modules]
         for path in sorted(paths, key=lambda path: -shared_folders(path, vm.script))[:_MAX_REGISTRANTS]:
             imports.load(vm, path)
 

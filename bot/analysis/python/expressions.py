@@ -71,7 +71,7 @@ def _loaded(vm: Machine, node: ast.expr, value: Value) -> None:
 
 def _name(vm: Machine, node: ast.Name) -> Value:
     value = lookup(vm, node.id)
-    if type(value) in _HOLDS_TENSORS:
+    if type(value) in _HOLDS_TENSORS or (type(value) is Unknown and (value.node or value.tensor)):
         _loaded(vm, node, value)
     return value
 
@@ -80,7 +80,7 @@ def _attribute(vm: Machine, node: ast.Attribute) -> Value:
     holder = evaluate(vm, node.value)
     vm.frame.node = node
     value = objects.get_attribute(vm, holder, node.attr)
-    if type(value) in _HOLDS_TENSORS:
+    if type(value) in _HOLDS_TENSORS or (type(value) is Unknown and (value.node or value.tensor)):
         _loaded(vm, node, value)
     return value
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import posixpath
+import re
 from functools import cache, partial
 from pathlib import Path
 from typing import Final
@@ -18,6 +19,7 @@ from bot.analysis.python import statements
 from bot.analysis.values import Const, External, Lazy, PyModule, Scope, Unknown, Value
 
 _SUMMARIES: Final = Path(__file__).parent.parent / "summaries"
+_BUILTIN_PREFIX: Final = re.compile(r"^(?:(?:past\.)?builtins\.|six\.moves\.|itertools\.i(?=zip$|map$|filter$))")
 _CONVENTIONAL: Final = {
     "torch": "torch",
     "nn": "torch.nn",
@@ -163,7 +165,11 @@ def external(vm: Machine, dotted: str) -> Value:
     value = vm.externals.get(dotted)
     if value is None:
         package, _, rest = dotted.partition(".")
-        value = NATIVES.get(dotted) or (package == "torch" and functions.torch_function(vm, rest)) or None
+        value = (
+            NATIVES.get(_BUILTIN_PREFIX.sub("", dotted))
+            or (package == "torch" and functions.torch_function(vm, rest))
+            or None
+        )
         if value is None and rest:
             value = summarised(vm, package, rest.rpartition(".")[2])
         value = vm.externals[dotted] = value or External(dotted)

@@ -30,7 +30,7 @@ def run_block(vm: Machine, body: list[ast.stmt]) -> None:
         if handler is None:
             continue
         frame.statement = frame.node = statement
-        path = vm.path
+        path = frame.statement_path = vm.path
         try:
             handler(vm, statement)
         except (OutOfBudget, Finished, MemoryError):
