@@ -9,9 +9,13 @@ from bot.source import SourceTree
 
 def propose(request: FixRequest) -> Fix | Refusal:
     """A patch for the hazard and its companions, checked by analysing the patched source."""
+    from bot.fixes.refusals import refusal_for
     from bot.fixes.search import find_fix
 
-    return find_fix(request)
+    try:
+        return find_fix(request)
+    except RecursionError:
+        return refusal_for(request.hazard)
 
 
 def propose_for_line(tree: SourceTree, path: str, line: int) -> Fix | Refusal:

@@ -9,8 +9,9 @@ from typing import Final
 from bot.analysis.events import Site, Write
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import Scene, is_part_of, is_tensor
-from bot.fixes.syntax import FUNCTIONS, called_name, dotted, in_scope, targets_of
+from bot.fixes.syntax import FUNCTIONS, bound_names, called_name, contains, dotted, in_scope, start_of, targets_of
 
+_NOTED_WRITES: Final = 8
 UNSEEN_CALLER: Final = (
     "The tensor comes from a caller that was not analysed. If that caller reads it afterwards, "
     "it now sees the values from before the write."
@@ -24,7 +25,14 @@ _KEPT_ELSEWHERE: Final = (
 )
 
 
-def observers_of(write: Write) -> list[Site]:
+def is_observed(write: Write) -> bool:
+    """A read is noted only on the last few writes before it, so an observer of a much later write counts too."""
+    writes = write.tensor.storage.writes
+    distant = [later for later in writes if later.order >= write.order][_NOTED_WRITES:]
+    return any(map(_observers_of, (write, *distant)))
+
+
+def _observers_of(write: Write) -> list[Site]:
     site = write.site
     if isinstance(site.statement, ast.AugAssign) and isinstance(site.statement.target, ast.Subscript):
         # `a[i] += b` stores its result back into `a`, which is no read.
@@ -38,11 +46,11 @@ def doubts_about_copying(scene: Scene, write: Write, through: ast.expr | None) -
     Raises Unfit where something is known to rely on the write.
     """
     caveats: list[str] = []
-    is_grave = False
+    is_grave = is_borrowed = False
     for other in scene.repeats_of(write):
         tensor = other.tensor
         # Under no_grad the copy would drop out of the graph.
-        if observers_of(other) or tensor.storage.is_state or (other.node is None and tensor.requires_grad):
+        if is_observed(other) or tensor.storage.is_state or (other.node is None and tensor.requires_grad):
             raise Unfit
         if _is_kept_elsewhere(scene, other, through):
             caveats.append(_KEPT_ELSEWHERE)
@@ -54,8 +62,10 @@ def doubts_about_copying(scene: Scene, write: Write, through: ast.expr | None) -
             raise Unfit  # the write is all that the function is for
         if tensor.storage.role != "result":
             caveats.append(UNSEEN_CALLER)
-        elif _has_other_callers(scene, other):
-            caveats.append(_OTHER_CALLERS)
+        else:
+            is_borrowed = True
+    if is_borrowed and _has_other_callers(scene, write):
+        caveats.append(_OTHER_CALLERS)
     return list(dict.fromkeys(caveats)), is_grave
 
 
@@ -91,10 +101,18 @@ def _has_other_callers(scene: Scene, write: Write) -> bool:
 
 
 def is_read_again(scene: Scene, write: Write, name: ast.expr) -> bool:
-    """Whether the variable that a write went through is read later. Such reads are not among the observers."""
-    wanted = dotted(name)
-    return isinstance(name, ast.Attribute) or any(
-        load.order > other.order and load.call is other.site.call and dotted(load.node) == wanted
-        for other in scene.repeats_of(write)
-        for load in scene.loads_of(other.tensor.storage)
-    )
+    """Whether the variable that a write went through may be read later. Such reads are not among the observers."""
+    if not isinstance(name, ast.Name):
+        return True
+    editor, node = scene.editor(write.site), write.site.node
+    loops = [outer for outer in editor.outwards(node) if isinstance(outer, ast.For | ast.While)]
+    # In a loop that does not assign it, the next iteration reads it.
+    if any(name.id not in bound_names(loop) for loop in loops):
+        return True
+    scope = editor.scope_of(node)
+    for part in ast.walk(scope):
+        if isinstance(part, ast.Name) and part.id == name.id and not contains(node, part):
+            is_read = isinstance(part.ctx, ast.Load) or isinstance(editor.parent(part), ast.AugAssign)
+            if is_read and (start_of(part) > start_of(name) or editor.scope_of(part) is not scope):
+                return True
+    return False

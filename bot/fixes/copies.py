@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import ast
 
-from bot.analysis.events import Load, Save
+from bot.analysis.events import Forward, Load, Save, Storage
 from bot.analysis.hazards import Hazard, views_to
 from bot.analysis.kinds import Strategy
 from bot.analysis.ops import lookup
-from bot.analysis.values import Seq
+from bot.analysis.values import Instance, Seq, Value
 from bot.fixes import rewrites
-from bot.fixes.aliases import observers_of
+from bot.fixes.aliases import is_observed
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Scene, is_part_of, is_tensor, items_of, options_of, tensors_of
-from bot.fixes.syntax import bound_names, called_name, contains, dotted, receiver_of
+from bot.fixes.syntax import bound_names, called_name, contains, dotted, keyword_of, receiver_of
 
 _METADATA = ("shape", "size", "dim", "ndim", "device", "dtype", "numel")
 
@@ -27,7 +27,82 @@ def clone_saved(scene: Scene, hazard: Hazard) -> Plan:
         summary = "Clone the result that autograd saves, so that the later write changes only the copy."
         return Plan(Strategy.CLONE_SAVED, _clone_result(scene, save), summary)
     summary = "Give the op that saves the tensor a clone of it, which the later write does not touch."
-    return Plan(Strategy.CLONE_SAVED, _clone_operand(scene, save), summary)
+    # A layer that is used all over the model should not clone for the sake of one caller.
+    is_shared = len(_modules_running(scene, save)) > 1
+    places = [_clone_operand, _clone_module_input, _clone_by_position]
+    for place in [_clone_module_input, *places] if is_shared else places:
+        try:
+            return Plan(Strategy.CLONE_SAVED, place(scene, hazard), summary)
+        except Unfit:
+            continue
+    raise Unfit
+
+
+def _modules_running(scene: Scene, save: Save) -> set[object]:
+    """The constructor calls of all instances of the class in whose method the save is made."""
+    around = [call for call in scene.trace.forwards if _is_caller(call, save) and call.site.call is not save.site.call]
+    classes = {call.module.cls for call in around[-1:] if isinstance(call.module, Instance)}
+    modules = (call.module for call in scene.trace.forwards)
+    return {module.site.node for module in modules if isinstance(module, Instance) and module.cls in classes}
+
+
+def _is_caller(call: Forward, save: Save) -> bool:
+    return call.order < save.order <= call.end
+
+
+def _clone_module_input(scene: Scene, hazard: Hazard) -> list[Edit]:
+    """At the outermost call of a module that is given the tensor, and neither writes nor returns it."""
+    storage = hazard.save.tensor.storage
+    for call in scene.trace.forwards:
+        node = call.site.node
+        if not _is_caller(call, hazard.save) or not isinstance(node, ast.Call) or call.result is None:
+            continue
+        if any(call.order < write.order <= call.end for write in storage.writes) or _holds(call.result, storage):
+            continue
+        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+        if (
+            len(arguments) != len(call.arguments)
+            or keyword_of(node, None)
+            or any(isinstance(one, ast.Starred) for one in arguments)
+        ):
+            continue
+        editor = scene.editor(call.site)
+        given = [
+            one
+            for one, value in zip(arguments, call.arguments, strict=True)
+            if is_tensor(value) and _holds(value, storage)
+        ]
+        if given and not any(map(editor.may_be_plain, given)):
+            return [edit for argument in given for edit in editor.call_on(argument, "clone")]
+    raise Unfit
+
+
+def _holds(value: Value, storage: Storage) -> bool:
+    return any(tensor.storage is storage for tensor in tensors_of(value))
+
+
+def _clone_by_position(scene: Scene, hazard: Hazard) -> list[Edit]:
+    """For an operand that comes out of a dictionary or a call, where the op itself is written."""
+    save = hazard.save
+    node, op = save.site.node, lookup(save.op, scene.torch)
+    if op is None or save.operand not in op.params or op.result == "inplace":
+        raise Unfit
+    operands: list[ast.expr] = []
+    if isinstance(node, ast.BinOp) and "." not in op.name:
+        operands = [node.left, node.right]
+    elif (
+        isinstance(node, ast.Call)
+        and called_name(node) == op.name.partition(".")[0]
+        and (receiver := receiver_of(node))
+    ):
+        is_module = any(call.site.node is node for call in scene.trace.forwards)
+        operands = [] if is_module else node.args if rewrites.is_functional(node) else [receiver, *node.args]
+    position = op.params.index(save.operand)
+    if position >= len(operands) or not isinstance(operands[position], ast.Subscript | ast.Call):
+        raise Unfit
+    if any(isinstance(one, ast.Starred) for one in operands):
+        raise Unfit
+    return scene.editor(save.site).call_on(operands[position], "clone")
 
 
 def _returns_it_alone(scene: Scene, save: Save) -> bool:
@@ -44,9 +119,9 @@ def _clone_result(scene: Scene, save: Save) -> list[Edit]:
     storage = save.tensor.storage
     # An in-place op hands back memory that has older names, and those would miss the later write.
     for write in storage.writes:
-        if write.node is save.node and (observers_of(write) or rewrites.is_in_place_call(node)):
+        if write.node is save.node and (is_observed(write) or rewrites.is_in_place_call(node)):
             first = rewrites.chain_of(editor, node)[0] if isinstance(node, ast.Call) else node
-            if observers_of(write) or (dotted(first) and dotted(first) not in bound_names(statement)):
+            if is_observed(write) or (dotted(first) and dotted(first) not in bound_names(statement)):
                 raise Unfit
     if not isinstance(node, ast.expr) or isinstance(editor.parent(node), ast.Expr):
         raise Unfit
@@ -82,13 +157,14 @@ def _operand_from(editor: Editor, load: Load, save: Save) -> ast.expr | None:
     return None if node is load.node and editor.may_be_plain(node) else node
 
 
-def _clone_operand(scene: Scene, save: Save) -> list[Edit]:
+def _clone_operand(scene: Scene, hazard: Hazard) -> list[Edit]:
+    save = hazard.save
     site, storage = save.site, save.tensor.storage
     editor = scene.editor(site)
     # A clone would swallow a write that this very op makes to its operand.
-    if any(write.site.node is site.node and write.form != "augmented" for write in storage.writes):
-        if not isinstance(site.node, ast.Subscript):
-            raise Unfit
+    is_writer = any(write.site.node is site.node and write.form != "augmented" for write in storage.writes)
+    if is_writer and not isinstance(site.node, ast.Subscript):
+        raise Unfit
     span = site.node.value if isinstance(site.node, ast.AugAssign) else site.node
     span = span.slice if isinstance(span, ast.Subscript) and not isinstance(span.ctx, ast.Load) else span
     loads = [

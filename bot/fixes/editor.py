@@ -9,7 +9,17 @@ from functools import cached_property
 from typing import Final
 
 from bot.fixes.edits import Edit, Position, Unfit, index_of
-from bot.fixes.syntax import FUNCTIONS, SIMPLE_STATEMENTS, Located, dotted, end_of, in_scope, start_of, targets_of
+from bot.fixes.syntax import (
+    FUNCTIONS,
+    SIMPLE_STATEMENTS,
+    Located,
+    bindings,
+    can_be_plain,
+    dotted,
+    end_of,
+    in_scope,
+    start_of,
+)
 from bot.source import SourceTree
 
 ATOMS: Final = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
@@ -71,27 +81,11 @@ class Editor:
         blocks = (node for node in self.module.body if isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.For, ast.If)))
         return next((indent for node in blocks if (indent := self.indent(node.body[0]))), "    ")
 
-    def may_be_plain(self, node: ast.expr) -> bool:
+    def may_be_plain(self, node: ast.expr, within: ast.AST | None = None) -> bool:
         """Whether this variable is ever given None or a number, on which a tensor's method would fail."""
         name = dotted(node)
-        scope = self.scope_of(node) if isinstance(node, ast.Name) else self.module
-        for part in ast.walk(scope) if name else ():
-            if isinstance(part, ast.arguments):
-                named = [*part.posonlyargs, *part.args][::-1], part.kwonlyargs
-                pairs = [
-                    *zip(named[0], part.defaults[::-1], strict=False),
-                    *zip(named[1], part.kw_defaults, strict=True),
-                ]
-                if any(one.arg == name and isinstance(default, ast.Constant) for one, default in pairs):
-                    return True
-            elif isinstance(part, ast.Assign | ast.AnnAssign):
-                for target in targets_of(part):
-                    parts = zip(
-                        getattr(target, "elts", [target]), getattr(part.value, "elts", [part.value]), strict=False
-                    )
-                    if any(dotted(one) == name and isinstance(value, ast.Constant) for one, value in parts):
-                        return True
-        return False
+        scope = within or (self.scope_of(node) if isinstance(node, ast.Name) else self.module)
+        return name is not None and any(given == name and can_be_plain(value) for given, value in bindings(scope))
 
     def between(self, start: Position, end: Position) -> str:
         lines = self.lines[start[0] - 1 : end[0]]

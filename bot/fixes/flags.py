@@ -10,7 +10,7 @@ from bot.analysis.hazards import Hazard
 from bot.analysis.kinds import Strategy
 from bot.analysis.values import Instance
 from bot.fixes import rewrites
-from bot.fixes.aliases import UNSEEN_CALLER
+from bot.fixes.aliases import UNSEEN_CALLER, is_observed
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Scene
@@ -58,6 +58,19 @@ def _spare_class(editor: Editor, flag: Site, name: str) -> Edit | None:
     return editor.replace(listed, f"({text})" if kept[1:] and listed is not test else text)
 
 
+def _at_call(scene: Scene, write: Write, call: ast.Call) -> Edit | None:
+    """Turns the flag off in the call that makes the layer, if it is given there or left at a default."""
+    editor, keyword = scene.editor(_maker(write)), keyword_of(call, "inplace")
+    literal = write.flag.node if write.flag else None
+    # Other libraries' blocks, such as mmcv's ConvModule, are in place by default.
+    is_torch = not isinstance(write.module, Instance) or called_name(call) == write.module.cls.name
+    if is_torch or "nn." in (dotted(call.func) or ""):
+        return rewrites.without_flag(editor, call, literal) if keyword or literal in call.args else None
+    if keyword:
+        return editor.replace(keyword.value, "False")
+    return editor.add_keyword(call, "inplace=False") if literal is None and not keyword_of(call, None) else None
+
+
 def _flag_edit(scene: Scene, write: Write) -> tuple[Edit, list[Write]]:
     """The edit, and all the writes that it turns off."""
     made, flag = _maker(write), write.flag
@@ -66,17 +79,15 @@ def _flag_edit(scene: Scene, write: Write) -> tuple[Edit, list[Write]]:
         getattr(target, "attr", "") == "inplace" and dotted(target) != "self.inplace"
         for target in targets_of(flag.statement)
     )
-    if isinstance(made.node, ast.Call) and not is_set_later:
-        if keyword_of(made.node, "inplace") or (flag and flag.node in made.node.args):
-            edit = rewrites.without_flag(scene.editor(made), made.node, flag and flag.node)
-            return edit, [other for other in flagged if _maker(other).node is made.node]
+    if isinstance(made.node, ast.Call) and not is_set_later and (edit := _at_call(scene, write, made.node)):
+        return edit, [other for other in flagged if _maker(other).node is made.node]
     if flag is None or not isinstance(flag.node, ast.Constant):
         raise Unfit
     editor = scene.editor(flag)
     uses = [other for other in flagged if other.flag and other.flag.node is flag.node]
     if is_set_later and isinstance(write.module, Instance):
         kind = write.module.cls
-        if edit := _spare_class(editor, flag, kind.name):  # type: ignore[assignment]
+        if edit := _spare_class(editor, flag, kind.name):
             return edit, [use for use in uses if isinstance(use.module, Instance) and use.module.cls is kind]
     # A literal that is not named as the flag may switch other things too.
     if "inplace" not in editor.lines[flag.line - 1].lower().replace("_", ""):
@@ -89,7 +100,7 @@ def drop_flag(scene: Scene, hazard: Hazard) -> Plan:
         raise Unfit
     edit, uses = _flag_edit(scene, hazard.write)
     distinct = {(use.site.node, _maker(use).node): use for use in uses}.values()
-    if any(use.observers for use in uses) or any(_is_called_for_effect(scene, use) for use in distinct):
+    if any(map(is_observed, uses)) or any(_is_called_for_effect(scene, use) for use in distinct):
         raise Unfit
     is_borrowed = any(use.tensor.storage.role == "argument" for use in uses)
     is_blanket = len({_maker(use).node for use in uses}) > 1 and edit.text == "False"
@@ -110,6 +121,8 @@ def no_broadcast(scene: Scene, hazard: Hazard) -> Plan:
     made = hazard.write.constructed
     if hazard.write.form != "broadcast" or made is None or not isinstance(made.node, ast.Call):
         raise Unfit
+    if not any(word in called_name(made.node).lower() for word in ("parallel", "ddp")):
+        raise Unfit  # a library wraps the model, and takes its options in a way of its own
     editor, names = scene.editor(made), [dotted(target) for target in targets_of(made.statement)]
     # Scripts wrap one model in several branches, by how they were launched, and the report does not say which ran.
     alternatives = [

@@ -15,7 +15,16 @@ from bot.fixes.edits import Unfit
 from bot.fixes.plan import Plan, Scene, is_part_of, is_tensor
 from bot.fixes.syntax import SIMPLE_STATEMENTS, dotted, targets_of
 
-_OTHER_PRECISION: Final = re.compile(r"(?i)float(16|64)|double|half|autocast|from_numpy(?!.*\.float\()")
+_OTHER_PRECISION: Final = re.compile(r"float(16|64)|\.(double|half)\b|(Double|Half)Tensor|from_numpy(?!.*\.float\()")
+_WIDER: Final = (
+    "The result now takes the wider of the two operands' dtypes, such as float32 under autocast, "
+    "where the write kept that of its target."
+)
+
+
+def _is_under_autocast(scene: Scene, write: Write) -> bool:
+    """For a trace that starts below the code that turns autocast on, or through a decorator."""
+    return any(b"autocast" in scene.tree.read(path) for path in {site.path for site in write.site.stack()})
 
 
 def _may_widen(scene: Scene, write: Write) -> bool:
@@ -25,7 +34,7 @@ def _may_widen(scene: Scene, write: Write) -> bool:
         if target.dtype and (not other.operands or any(one.dtype != target.dtype for one in other.operands)):
             if target.dtype != "int64":
                 return True
-        elif other.operands and scene.trace.uses_autocast:
+        elif other.operands and (scene.trace.uses_autocast or _is_under_autocast(scene, other)):
             return True
         makers = (tensor.storage.root for tensor in (target, *other.operands) if other.operands)
         for site in (other.site, *(root.site for root in makers if root)):
@@ -58,9 +67,9 @@ def out_of_place(scene: Scene, hazard: Hazard) -> Plan:
         promotes = write.op.partition(".")[0] in ("add_", "sub_", "mul_", "div_", "pow_", "addcmul_", "addcdiv_")
     else:
         raise Unfit
-    if promotes and _may_widen(scene, write):
-        raise Unfit
     caveats, is_grave = doubts_about_copying(scene, write, through)
+    if promotes and _may_widen(scene, write):
+        caveats, is_grave = [*caveats, _WIDER], True
     return Plan(Strategy.OUT_OF_PLACE, edits, rewrites.OUT_OF_PLACE, tuple(caveats), is_grave)
 
 

@@ -31,8 +31,8 @@ _OPERATORS: Final[dict[type, tuple[str, int]]] = {
 }
 # The in-place methods whose twin without the underscore takes the same arguments and returns the same values.
 _TWINS: Final = """
-    abs add addbmm addcdiv addcmul addmm baddbmm ceil clamp clamp_max clamp_min clip cos cumprod cumsum div erf exp expm1
-    floor fmod index_add index_copy index_fill index_put lerp log log10 log1p log2 masked_fill masked_scatter mul
+    abs add addbmm addcdiv addcmul addmm baddbmm ceil clamp clamp_max clamp_min clip cos cumprod cumsum div erf exp
+    expm1 floor fmod index_add index_copy index_fill index_put lerp log log10 log1p log2 masked_fill masked_scatter mul
     nan_to_num neg pow reciprocal relu remainder renorm round rsqrt scatter scatter_add sigmoid sign sin sqrt square
     squeeze sub t tanh transpose tril triu true_divide unsqueeze
 """

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
 
+from bot.analysis import costs
 from bot.analysis.hazards import Hazard, find_hazards
 from bot.analysis.kinds import Kind, Strategy
 from bot.diagnosis.model import FileChange, Fix
@@ -35,7 +36,8 @@ _STRATEGIES: Final[dict[Strategy, Callable[[Scene, Hazard], Plan]]] = {
 }
 _WHOLE_LOOP: Final = (Kind.EARLY_STEP, Kind.CARRIED_GRAPH)
 _INCOMPLETE: Final = "The same run may fail again at another write, for which no sound edit was found."
-_ASSUMED: Final = "That the run takes this path is an assumption of the analysis."
+# An edit that keeps all values is right whichever options the run had. These guesses are about code that was not seen.
+_BLIND_GUESSES: Final = (costs.UNRESOLVED, costs.UNSEEN_CODE, costs.UNSEEN_OPTIMIZER, costs.UNSEEN_BACKWARD)
 
 
 @dataclass(frozen=True)
@@ -155,5 +157,6 @@ def find_fix(request: FixRequest) -> Fix | Refusal:
     result = _Search(request).mend(_Patched(request.tree, (), [hazard, *companions]))
     if result is None:
         return refusal_for(hazard)
-    caveats = [_INCOMPLETE] * bool(result.remaining) + [_ASSUMED] * bool(hazard.guesses)
+    caveats = [f"It rests on the guess that {guess}." for guess in hazard.guesses if guess in _BLIND_GUESSES]
+    caveats += [_INCOMPLETE] if result.remaining else []
     return fix_from(request.tree, result.tree, result.plans, caveats)

@@ -81,6 +81,27 @@ def bound_names(node: ast.AST) -> set[str]:
     }
 
 
+def bindings(scope: ast.AST) -> Iterator[tuple[str | None, ast.expr | None]]:
+    """Each name that is assigned or has a default, with the expression that it gets."""
+    for part in ast.walk(scope):
+        if isinstance(part, ast.arguments):
+            positional = zip([*part.posonlyargs, *part.args][::-1], part.defaults[::-1], strict=False)
+            named = zip(part.kwonlyargs, part.kw_defaults, strict=True)
+            yield from ((parameter.arg, default) for parameter, default in (*positional, *named))
+        elif isinstance(part, ast.Assign | ast.AnnAssign):
+            for target in targets_of(part):
+                names, values = getattr(target, "elts", [target]), getattr(part.value, "elts", [part.value])
+                yield from zip(map(dotted, names), values if names != [target] else [part.value], strict=False)
+
+
+def can_be_plain(value: ast.expr | None) -> bool:
+    if isinstance(value, ast.IfExp):
+        return can_be_plain(value.body) or can_be_plain(value.orelse)
+    if isinstance(value, ast.Call) and dotted(value.func) in ("max", "min"):
+        return any(map(can_be_plain, value.args))
+    return isinstance(value.operand if isinstance(value, ast.UnaryOp) else value, ast.Constant)
+
+
 def changed_names(node: ast.AST) -> set[str]:
     """The names that it binds, and those whose container or tensor it changes in place."""
     names: set[str | None] = {*bound_names(node)}

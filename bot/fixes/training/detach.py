@@ -24,29 +24,45 @@ _DETACHED_INPUT: Final = (
     "The later loss no longer sends a gradient into the network that has already stepped. "
     "It is still computed from that network's output before the step."
 )
+_NEVER_TRAINED: Final = (
+    "No earlier backward has used the carried result either. If the network is meant to learn through it, "
+    "compute it again after the step instead."
+)
 _TRUNCATED: Final = (
     "Gradients no longer flow back into earlier iterations: what is carried over counts as a constant. "
     "Its values are unchanged."
 )
 
 
-def _detached(editor: Editor, executions: list[Load]) -> str:
-    """The expression, detached in a way that suits all that it was seen to hold."""
+def _detached(editor: Editor, executions: list[Load], within: ast.AST | None = None) -> tuple[str, str | None]:
+    """The expression, detached to suit all that it was seen to hold, and the test that it needs first, if any.
+
+    `within` limits the assignments that can have given it its value.
+    """
     node = executions[0].node
     text = editor.text(node)
     values = [option for load in executions for option in options_of(load.value)]
     sequences = [value for value in values if isinstance(value, Seq)]
-    may_be_plain = editor.may_be_plain(node) or not all(is_tensor(one) or one in sequences for one in values)
+    # Only reads of tensors are traced, so a first iteration without one held something else.
+    starts_plain = not within and not any(all(one.number == 0 for one in load.loops) for load in executions)
+    is_mixed = not all(is_tensor(one) or one in sequences for one in values)
+    may_be_plain = editor.may_be_plain(node, within) or starts_plain or (is_mixed and not within)
     if not sequences:
         if may_be_plain and not editor.imports_torch:
             raise Unfit
-        return f"{text}.detach() if torch.is_tensor({text}) else {text}" if may_be_plain else f"{text}.detach()"
+        return f"{text}.detach()", f"torch.is_tensor({text})" if may_be_plain else None
     is_flat = all(is_tensor(item) for one in sequences for item in items_of(one))
     if not is_flat or any(map(is_tensor, values)) or any(one.fields for one in sequences):
         raise Unfit
     items = f"part.detach() for part in {text}"
     rebuilt = f"[{items}]" if all(one.kind == "list" for one in sequences) else f"tuple({items})"
-    return f"{text} and {rebuilt}" if may_be_plain else rebuilt
+    return rebuilt, f"{text} is not None" if may_be_plain else None
+
+
+def _rebinding(editor: Editor, name: str, detached: str, test: str | None) -> list[str]:
+    if test and "torch." in test and not editor.imports_torch:
+        raise Unfit
+    return [f"if {test}:", f"{editor.step}{name} = {detached}"] if test else [f"{name} = {detached}"]
 
 
 def _at_read(scene: Scene, cuts: Cuts, load: Load) -> list[Edit]:
@@ -64,14 +80,15 @@ def _at_read(scene: Scene, cuts: Cuts, load: Load) -> list[Edit]:
         if not all(is_tensor(one.value) for one in executions):
             raise Unfit
         return editor.call_on(load.node, "detach")
-    text = _detached(editor, executions)
-    if isinstance(parent, ast.Attribute) and not holds_items:  # a method is called on it, so it is a tensor
-        return editor.call_on(load.node, "detach")
     if isinstance(parent, ast.Attribute):
-        raise Unfit
-    is_argument = isinstance(parent, ast.Call | ast.keyword | ast.List | ast.Tuple)
-    is_loose = " if " in text or " and " in text
-    return [editor.replace(load.node, f"({text})" if is_loose and not is_argument else text)]
+        if holds_items:
+            raise Unfit
+        return editor.call_on(load.node, "detach")  # a method is called on it, so it is a tensor
+    text, test = _detached(editor, executions)
+    if test:
+        text = f"{text} if {test} else {editor.text(load.node)}"
+        text = text if isinstance(parent, ast.Call | ast.keyword | ast.List | ast.Tuple) else f"({text})"
+    return [editor.replace(load.node, text)]
 
 
 def _cut_at_reads(scene: Scene, cuts: Cuts) -> list[Edit]:
@@ -102,7 +119,7 @@ def detach_input(scene: Scene, hazard: Hazard) -> Plan:
         return node not in schedule.wanted(backward)
 
     edits = _cut_at_reads(scene, Cuts(schedule, is_spare))
-    leak = without_leak_into_later(schedule, uses_inputs=False)
+    leak = without_leak_into_later(schedule)
     summary = "Detach the stepped network's output where the later loss uses it."
     return Plan(Strategy.DETACH_INPUT, edits + leak.edits, summary, (_DETACHED_INPUT, *leak.caveats))
 
@@ -125,15 +142,13 @@ def _after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
         raise Unfit
     editor, statement = schedule.scene.editor(update), update.statement
     loops = [outer for outer in editor.outwards(statement) if isinstance(outer, ast.For | ast.While)]
-    if not is_attribute:
-        assigning = [part for loop in loops[:1] for part in loop.body if name in bound_names(part)]
-        if not assigning or not can_assign(editor.scope_of(statement), load.node):
-            raise Unfit
-        statement = max(assigning[-1], statement, key=start_of)
-    text = _detached(schedule.scene.editor(load), cuts.executions(load))
-    if "torch." in text and not editor.imports_torch:
+    assigning = [part for loop in loops[:1] for part in loop.body if name in bound_names(part)]
+    if not is_attribute and not (assigning and can_assign(editor.scope_of(statement), load.node)):
         raise Unfit
-    return [editor.after(_end_of_update(editor, statement), [f"{name} = {text}"])]
+    statement = max([statement, *assigning[-1:]], key=start_of)
+    is_always_set = update.call is load.call and assigning and isinstance(assigning[-1], ast.Assign)
+    detached = _detached(schedule.scene.editor(load), cuts.executions(load), assigning[-1] if is_always_set else None)
+    return [editor.after(_end_of_update(editor, statement), _rebinding(editor, name, *detached))]
 
 
 def _end_of_update(editor: Editor, step: ast.stmt) -> ast.stmt:
@@ -160,7 +175,7 @@ def _on_entry(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
     statement = next(part for part in body if contains(part, load.node))
     if not isinstance(statement, ast.For | ast.While):
         raise Unfit
-    return [editor.before(statement, [f"{name} = {_detached(editor, cuts.executions(load))}"])]
+    return [editor.before(statement, _rebinding(editor, name, *_detached(editor, cuts.executions(load))))]
 
 
 def _cut_between_iterations(schedule: Schedule, cuts: Cuts) -> list[Edit]:
@@ -181,7 +196,7 @@ def _cut_between_iterations(schedule: Schedule, cuts: Cuts) -> list[Edit]:
 def detach_carried(scene: Scene, hazard: Hazard) -> Plan:
     schedule = Schedule(scene, hazard)
     loop = schedule.repeating_loop or schedule.backward.site.iterates_after(hazard.save.site)
-    if loop is None:
+    if loop is None or all(_is_older(root.site, schedule.backward, loop) for _, root in schedule.backward.roots):
         raise Unfit
     cuts = Cuts(schedule, lambda backward, node: _is_older(node.site, backward, loop))
     try:
@@ -191,4 +206,4 @@ def detach_carried(scene: Scene, hazard: Hazard) -> Plan:
     # A forward pass that no backward has used yet was run ahead for this one, and cutting it loses its gradient.
     is_run_ahead = all(node.first_backward is schedule.backward for node in schedule.stale) and not schedule.is_detour
     summary = "Detach what one iteration hands to the next, so that backward stays within the current one."
-    return Plan(Strategy.DETACH_CARRIED, edits, summary, (_TRUNCATED,), is_run_ahead)
+    return Plan(Strategy.DETACH_CARRIED, edits, summary, (_TRUNCATED, *[_NEVER_TRAINED] * is_run_ahead), is_run_ahead)

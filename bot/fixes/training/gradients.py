@@ -30,13 +30,10 @@ _LEAK_OPEN: Final = f"{_LEAK} The patch leaves that as it is: clear those gradie
 class Change:
     edits: list[Edit] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
+    assigns: bool = False  # it sets the gradients, and so drops whatever had leaked into them
 
     def __add__(self, other: Change) -> Change:
-        return Change(self.edits + other.edits, self.caveats + other.caveats)
-
-
-def has_inputs(scene: Scene) -> bool:
-    return scene.torch >= _INPUTS_SINCE
+        return Change(self.edits + other.edits, self.caveats + other.caveats, self.assigns or other.assigns)
 
 
 def _is_sole_source(schedule: Schedule, backward: Backward, step: Update) -> bool:
@@ -104,8 +101,12 @@ def restricted(schedule: Schedule, backward: Backward) -> Change:
     if keyword_of(call, "inputs") or is_checkpointed:
         raise Unfit
     parameters = _own_parameters(schedule, backward)
-    if not has_inputs(scene):
-        return Change(_by_autograd_grad(schedule, backward, call, parameters))
+    if scene.torch < _INPUTS_SINCE:
+        try:
+            return Change(_by_autograd_grad(schedule, backward, call, parameters), assigns=True)
+        except Unfit:
+            if scene.torch_is_stated:
+                raise
     edit = scene.editor(backward.site).add_keyword(call, f"inputs={parameters}")
     return Change([edit], [] if scene.torch_is_stated else [_NEEDS_INPUTS])
 
@@ -138,21 +139,19 @@ def _cleared(schedule: Schedule, step: Update) -> Change:
 
 
 def _limited(schedule: Schedule, leaks: list[Backward]) -> Change:
-    if not has_inputs(schedule.scene):
-        raise Unfit
     return sum((restricted(schedule, leak) for leak in leaks), Change())
 
 
-def without_leak_into_later(schedule: Schedule, uses_inputs: bool) -> Change:
+def without_leak_into_later(schedule: Schedule, restriction: Change | None = None) -> Change:
     """Keeps the earlier losses out of the optimizers that follow the failing backward."""
     change = Change()
     for step in schedule.owners():
         if not (leaks := _leaking_into(schedule, step)):
             continue
-        if uses_inputs and not has_inputs(schedule.scene):  # assigning the gradients has dropped what leaked
+        if restriction and restriction.assigns:
             change.caveats.append(_LEAK_CLOSED)
             continue
-        for clears in (not uses_inputs, uses_inputs):
+        for clears in (False, True) if restriction else (True, False):
             try:
                 change += _cleared(schedule, step) if clears else _limited(schedule, leaks)
             except Unfit:
@@ -187,6 +186,6 @@ def backward_inputs(scene: Scene, hazard: Hazard) -> Plan:
     if not schedule.is_detour:
         raise Unfit
     change = Change([], [_OWN_ONLY]) + restricted(schedule, schedule.backward)
-    change += without_leak_into_later(schedule, uses_inputs=True)
+    change += without_leak_into_later(schedule, change)
     summary = "Differentiate the later loss for its own optimizer's parameters only, which needs no stepped weight."
     return Plan(Strategy.BACKWARD_INPUTS, change.edits, summary, tuple(change.caveats))

@@ -233,7 +233,7 @@ def recompute(scene: Scene, hazard: Hazard) -> Plan:
     if len(lines) > _MAX_LINES:
         raise Unfit
     change = Change(edits, [f"{_NEW_WEIGHTS} {_EXTRA_PASS}" if is_repeated else _NEW_WEIGHTS])
-    change += without_leak_into_later(schedule, uses_inputs=False) + without_leak_into_earlier(schedule)
+    change += without_leak_into_later(schedule) + without_leak_into_earlier(schedule)
     verb = "Run the forward pass of the later loss again" if is_repeated else "Compute the later loss"
     summary = f"{verb} after the update, so that its graph holds the current weights."
     return Plan(Strategy.RECOMPUTE, change.edits, summary, tuple(change.caveats), len(lines) > _FEW_LINES)

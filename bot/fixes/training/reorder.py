@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Final
 
-from bot.analysis.events import Write
+from bot.analysis.events import Update, Write
 from bot.analysis.hazards import Hazard
 from bot.analysis.kinds import Strategy
 from bot.fixes.edits import Edit, Unfit
@@ -27,6 +27,10 @@ _AT_ONCE: Final = "Each batch's gradient is now applied at once. Before, it was 
 _OLD_WEIGHTS: Final = (
     "Both gradients are now taken at the weights from before either step, "
     "and the later loss adds only to the gradients of its own optimizer's parameters."
+)
+_SWAPPED: Final = (
+    "The two updates change places. Both gradients are taken at the weights from before either step, "
+    "and any code between them sees the later update already made."
 )
 _LATER_UPDATE: Final = (
     "The update now runs after `backward()`. The gradient is taken at the values that the forward pass used, "
@@ -88,6 +92,8 @@ def _follows_the_step(schedule: Schedule, statement: ast.stmt) -> bool:
         raise Unfit  # the scale would change between the two steps
     if any("sched" in name and method == "step" for name, method in receivers.items()):
         return True
+    if "requires_grad" in schedule.editor.text(statement):
+        return False
     loads = (load for storage in stepped for load in schedule.scene.loads_of(storage) if start < load.order < end)
     reads_weights = any(schedule.runs_in(statement, site_of(load)) for load in loads)
     return reads_weights and not _builds_the_loss(schedule, statement)
@@ -112,7 +118,41 @@ def _delay_steps(schedule: Schedule) -> Change:
         raise Unfit
     moving = [one for one in span if one in updates or _follows_the_step(schedule, one)]
     change = restricted(schedule, schedule.backward) + Change(_moved(schedule, moving, span, anchor), [_OLD_WEIGHTS])
-    return change + without_leak_into_later(schedule, uses_inputs=True)
+    return change + without_leak_into_later(schedule, change)
+
+
+def _swap_updates(schedule: Schedule) -> list[Edit]:
+    """For a helper that clears, differentiates and steps in one call: the later call goes first."""
+    updates, span, anchor = _lifted(schedule)
+    steps, inside = [*schedule.early_steps, *schedule.owners()], []
+    if not isinstance(anchor, ast.Expr | ast.Assign) or not schedule.owners():
+        raise Unfit
+    for statement in (*updates, anchor):
+        backwards = [one for one in schedule.trace.backwards if schedule.runs_in(statement, one.site)]
+        clears = schedule.updates("zero_grad", 0, backwards[-1].order if backwards else 0)
+        cleared = parameters_of(one for one in clears if schedule.runs_in(statement, one.site))
+        own = [step for step in steps if schedule.runs_in(statement, step.site)]
+        # Each has to clear just before its own backward, or the other loss would leak in.
+        if not own or not parameters_of(own) <= cleared or any(_clears_last(schedule, step) for step in own):
+            raise Unfit
+        inside += own
+    is_entangled = any(
+        changed_names(one) & read_names(anchor) or bound_names(anchor) & read_names(one) or leaves_early(one)
+        for one in span
+    )
+    if (
+        is_entangled
+        or len(inside) < len(steps)
+        or parameters_of(schedule.early_steps) & parameters_of(schedule.owners())
+    ):
+        raise Unfit
+    removal, lines = schedule.editor.cut(anchor)
+    return [schedule.editor.before(updates[0], lines), removal]
+
+
+def _clears_last(schedule: Schedule, step: Update) -> bool:
+    following = schedule.updates("zero_grad", step.order, float("inf"))[:1]
+    return any(one.site.call is step.site.call for one in following)
 
 
 def reorder(scene: Scene, hazard: Hazard) -> Plan:
@@ -125,6 +165,10 @@ def reorder(scene: Scene, hazard: Hazard) -> Plan:
     if schedule.is_swapped:
         edits = _moved(schedule, *_lifted(schedule))
         return Plan(Strategy.REORDER, edits, "Move `step()` to after the `backward()` that it applies.", (_AT_ONCE,))
-    change = _delay_steps(schedule)
+    try:
+        change = _delay_steps(schedule)
+    except Unfit:
+        summary = "Make the later update first, while the weights that its loss went through are unchanged."
+        return Plan(Strategy.REORDER, _swap_updates(schedule), summary, (_SWAPPED,))
     summary = "Take the later loss's gradient, for its own parameters only, before the first optimizer steps."
     return Plan(Strategy.REORDER, change.edits, summary, tuple(change.caveats))

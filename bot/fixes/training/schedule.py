@@ -72,10 +72,10 @@ class Schedule:
         for save, _, _ in self.backward.spoiled:
             for write in save.tensor.storage.writes:
                 is_between = save.order < write.order < self.backward.order and self.can_meet(write.guard)
-                if is_between and (write.form == "step") == (hazard.write.form == "step"):
-                    if write.tensor.storage.is_state or write is hazard.write:
-                        self.stale.add(save.node)
-                        writes[write] = None
+                is_alike = write.tensor.storage.is_state and (write.form == "step") == (hazard.write.form == "step")
+                if is_between and (is_alike or write is hazard.write):
+                    self.stale.add(save.node)
+                    writes[write] = None
         self.writes = sorted(writes, key=lambda write: write.order)
         self.last_write = self.writes[-1]
 
