@@ -23,9 +23,9 @@ _Key = tuple[object, ...]
 
 
 def _key(hazard: Hazard) -> _Key:
-    """One line can call several in-place modules, and each has its own flag to mend."""
+    """An in-place module has one flag to mend however often it is called, and one line can call several."""
     write = hazard.write
-    return write.site.key, write.constructed.key if write.form == "flag" and write.constructed else None
+    return ("flag", write.constructed.key) if write.form == "flag" and write.constructed else write.site.key
 
 
 class Alarms:

@@ -19,6 +19,7 @@ UNSETTLED: Final = "a path is taken that the source does not settle"
 _MOST_ASSUMED: Final = costs.OVERRIDE + costs.SHIPPED
 # Left at its default, such a parameter asks for inference.
 _TRAINING_SWITCH: Final = re.compile(r"(?i)target|label|(^|_)gts?(_|$)|train|loss")
+_INFERENCE: Final = re.compile(r"(?i)nms|non_?max|post_?proc|inference|metrics?\b|evaluat")
 
 
 def is_plausible(hazard: Hazard) -> bool:
@@ -32,7 +33,8 @@ def doubts(hazard: Hazard) -> tuple[str, ...]:
     if hazard.is_freed or (hazard.kind is Kind.CARRIED_GRAPH and hazard.backward and hazard.backward.meets_freed):
         found.append(KEEPS_GRAPH)
     if hazard.backward is not None and hazard.backward.assumed:
-        if not _is_training_forward(hazard.backward.site.node):
+        is_inference = any(_INFERENCE.search(site.call.function) for site in hazard.write.site.stack())
+        if is_inference or not _is_training_forward(hazard.backward.site.node):
             found.append(costs.UNSEEN_BACKWARD)
         elif not _has_known_gradient(hazard, hazard.backward):
             found.append(NEEDS_GRADIENT)

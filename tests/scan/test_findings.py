@@ -39,6 +39,14 @@ def test_notebook_is_scanned():
     assert alarm.finding.write.code.strip() == WRITE
 
 
+def test_one_flag_is_one_finding():
+    head = PROJECT["models/head.py"].replace(
+        "return self", "first = self.dropout(x.exp())\n        return first.sum() + self"
+    )
+    [alarm] = scanned(PROJECT | {"models/head.py": head})[0].alarms
+    assert {place.line for place in (alarm.finding.write, *alarm.finding.also)} == {9, 10}
+
+
 def test_older_torch_saves_other_tensors():
     assert writes({"block.py": BLOCK}, torch=(1, 9)) == []
     assert writes({"block.py": BLOCK}, torch=(1, 10)) == [("block.py", WRITE_LINE)]
@@ -92,6 +100,10 @@ def test_without_a_script_only_a_training_forward_is_proven(signature, statement
     [alarm] = scanned({"block.py": source}, unproven=True)[0].alarms
     assert alarm.is_proven == is_proven
     assert len(writes({"block.py": source})) == is_proven
+
+
+def test_post_processing_is_not_taken_to_be_differentiated():
+    assert writes({"block.py": BLOCK.replace("Block", "PostProcessor")}) == []
 
 
 @pytest.mark.parametrize(
