@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import gc
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Final
@@ -22,6 +23,8 @@ _SCRIPT_STEPS: Final = 2_000_000
 _CONFIG_STEPS: Final = 2_000_000
 _UNRELATED_SCRIPTS: Final = 3  # they may still reach a scanned file through a name in a config
 _STEPS_BETWEEN_COLLECTIONS: Final = 50_000
+_DEFINED: Final = re.compile(r"^(?:class|def) (\w+)", re.MULTILINE)
+_WORD: Final = re.compile(r"\w+")
 
 Visit = Callable[[Entry, list[Hazard]], None]
 
@@ -51,7 +54,7 @@ class Survey:
             for entry, node in self._entries.training_functions(path):
                 if node not in self._entered:
                     self._run([entry])
-        for path in filter(self._is_related, self._entries.model_files({})):
+        for path in self._model_files():
             self._run([entry for entry, _ in self._entries.model_entries(path)])
         if count := len(self._exhausted):
             self.limits.append(f"The step budget ran out before the end of {count} of the entry points.")
@@ -78,6 +81,16 @@ class Survey:
 
     def _is_related(self, path: str) -> bool:
         return path in self._scanned or not self._scanned.isdisjoint(self._entries.closure([path]))
+
+    def _model_files(self) -> list[str]:
+        """The scanned ones, their users, and the users of those. Imports say little: `__init__` imports everything."""
+        files, text = self._entries.model_files({}), self._tree.text
+        chosen = set(self._scanned)
+        for _ in range(2):
+            if others := [path for path in files if path not in chosen]:
+                names = {name for path in chosen for name in _DEFINED.findall(text(path))}
+                chosen.update(path for path in others if not names.isdisjoint(_WORD.findall(text(path))))
+        return [path for path in files if path in chosen]
 
     def _scripts(self) -> Iterator[str]:
         likely = list(self._entries.likely_scripts())

@@ -102,6 +102,25 @@ def test_without_a_script_only_a_training_forward_is_proven(signature, statement
     assert len(writes({"block.py": source})) == is_proven
 
 
+def test_file_is_analysed_as_its_users_call_it():
+    user = """\
+from torch import nn
+from models.body import Body
+from models.head import Head
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = Body(), Head(0.5)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+"""
+    library = {path: text for path, text in PROJECT.items() if path.startswith("models")}
+    assert writes(library, paths=("models/head.py",)) == []
+    assert writes(library | {"net.py": user}, paths=("models/head.py",)) == [("models/head.py", 9)]
+
+
 def test_post_processing_is_not_taken_to_be_differentiated():
     assert writes({"block.py": BLOCK.replace("Block", "PostProcessor")}) == []
 
