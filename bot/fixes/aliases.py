@@ -9,7 +9,18 @@ from typing import Final
 from bot.analysis.events import Site, Write
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import Scene, is_part_of, is_tensor
-from bot.fixes.syntax import FUNCTIONS, bound_names, called_name, contains, dotted, in_scope, start_of, targets_of
+from bot.fixes.syntax import (
+    FUNCTIONS,
+    bound_names,
+    called_name,
+    contains,
+    dotted,
+    in_scope,
+    parameter_names,
+    receiver_of,
+    start_of,
+    targets_of,
+)
 
 _NOTED_WRITES: Final = 8
 UNSEEN_CALLER: Final = (
@@ -19,6 +30,10 @@ UNSEEN_CALLER: Final = (
 _OTHER_CALLERS: Final = (
     "The function no longer changes its argument. Nothing in the reported run relies on that, "
     "but it has other callers that were not analysed."
+)
+_CALLER_SEES_IT: Final = (
+    "The write also changes the tensor that the caller passed in, and the caller goes on to use it. "
+    "The patch keeps that. If it is not meant, make the write out of place instead."
 )
 _KEPT_ELSEWHERE: Final = (
     "The tensor is also kept in an attribute, which no longer sees the write. The reported run does not read it again."
@@ -30,6 +45,17 @@ def is_observed(write: Write) -> bool:
     writes = write.tensor.storage.writes
     distant = [later for later in writes if later.order >= write.order][_NOTED_WRITES:]
     return any(map(_observers_of, (write, *distant)))
+
+
+def doubts_about_keeping(write: Write) -> tuple[str, ...]:
+    """A function that returns a result seldom means to change its argument too, so a caller that sees it is news."""
+    call = write.site.call
+    is_arithmetic = write.form in ("augmented", "method") and write.tensor.storage.role == "result"
+    is_seen_outside = any(all(site.call is not call for site in one.stack()) for one in write.observers)
+    returned = [part.value for part in in_scope(call.definition) if isinstance(part, ast.Return) and part.value]
+    written = dotted(getattr(write.site.node, "target", None) or receiver_of(write.site.node))
+    is_by_the_way = returned and written in parameter_names(call.definition)
+    return (_CALLER_SEES_IT,) if is_arithmetic and is_by_the_way and is_seen_outside and _is_argument(write) else ()
 
 
 def _observers_of(write: Write) -> list[Site]:

@@ -10,7 +10,7 @@ from bot.analysis.kinds import Strategy
 from bot.analysis.ops import lookup
 from bot.analysis.values import Instance, Seq, Value
 from bot.fixes import rewrites
-from bot.fixes.aliases import is_observed
+from bot.fixes.aliases import doubts_about_keeping, is_observed
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Scene, is_part_of, is_tensor, items_of, options_of, tensors_of
@@ -23,16 +23,17 @@ def clone_saved(scene: Scene, hazard: Hazard) -> Plan:
     save = hazard.save
     if save.op == "unseen" or save.operand.startswith("running_"):  # batch norm has to update the originals
         raise Unfit
+    caveats = doubts_about_keeping(hazard.write)
     if save.operand == "result":
         summary = "Clone the result that autograd saves, so that the later write changes only the copy."
-        return Plan(Strategy.CLONE_SAVED, _clone_result(scene, save), summary)
+        return Plan(Strategy.CLONE_SAVED, _clone_result(scene, save), summary, caveats)
     summary = "Give the op that saves the tensor a clone of it, which the later write does not touch."
     # A layer that is used all over the model should not clone for the sake of one caller.
     is_shared = len(_modules_running(scene, save)) > 1
     places = [_clone_operand, _clone_module_input, _clone_by_position]
     for place in [_clone_module_input, *places] if is_shared else places:
         try:
-            return Plan(Strategy.CLONE_SAVED, place(scene, hazard), summary)
+            return Plan(Strategy.CLONE_SAVED, place(scene, hazard), summary, caveats)
         except Unfit:
             continue
     raise Unfit

@@ -151,6 +151,22 @@ def test_a_helper_with_a_caller_that_did_not_run_needs_review(tmp_path):
     assert "other callers" in patched.fix.caveats[0]
 
 
+def test_a_side_effect_on_the_caller_is_kept_and_disclosed(tmp_path):
+    body = """
+        def energy(y):
+            y /= 3
+            return y.sum()
+
+        y = torch.sigmoid(first(x))
+        out = energy(y) + second(y)
+    """
+    script = script_in(tmp_path, SETUP, body, RESULT)
+    expected = as_written(script)
+    patched = patch(script)
+    assert difference(patched.run.result, expected) is None
+    assert "The patch keeps that" in patched.fix.caveats[0]
+
+
 def test_a_tensor_that_an_attribute_keeps_is_still_written(tmp_path):
     body = """
         class Net(nn.Module):

@@ -30,7 +30,7 @@ _NEVER_TRAINED: Final = (
 )
 _TRUNCATED: Final = (
     "Gradients no longer flow back into earlier iterations: what is carried over counts as a constant. "
-    "Its values are unchanged."
+    "Its values are unchanged. What an iteration computes and uses itself still gets its gradient."
 )
 
 
