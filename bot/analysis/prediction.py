@@ -106,13 +106,19 @@ def _forms(hazard: Hazard, version: Version) -> list[tuple[str | None, Shape]]:
     newest = next((one.tensor for one in reversed(hazard.writes) if one.tensor.base is tensor.base is None), tensor)
     shape = newest.shape if is_current else save.shape
     has_grad = save.producer is not None or (tensor.node is not None and tensor.requires_grad)
-    has_grad = has_grad or (is_current and any(write.node for write in hazard.writes) and not tensor.detached)
+    # A detached tensor shares only the counter, so it gets a node from its own writes alone.
+    tracked = [
+        write.node.name
+        for write in hazard.writes
+        if write.node and is_current and (not tensor.detached or write.tensor.site is tensor.site)
+    ]
+    has_grad = has_grad or bool(tracked)
     if not is_current:
         own = [(name, shape) for name in _producer_names(save)]
     elif tensor.base is not None and has_grad and not tensor.detached:
         own = [("AsStridedBackward0", shape)]
     else:
-        names = [save.producer] if tensor.detached else _last_tracked_names(hazard)
+        names = (tracked[-1:] or [save.producer]) if tensor.detached else _last_tracked_names(hazard)
         as_view = ["AsStridedBackward0"] if has_grad and not tensor.detached else names
         own = [
             (name, shape)

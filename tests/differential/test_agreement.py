@@ -50,12 +50,19 @@ def test_most_messages_are_exact(compared):
         pytest.param("y = x * 1; loss = F.linear(y, y); y += 1", id="without a bias the weight comes first"),
         pytest.param("y = x * 1; loss = y.sin(); y += 1; y.unsqueeze_(0)", id="a second write changes the shape"),
         pytest.param("y = (x * 1).t().contiguous(); loss = y.sin(); nn.init.zeros_(y)", id="initialiser on a copy"),
+        pytest.param("y = (x * 1).detach(); loss = x * y; y -= x", id="a detached tensor gets a node"),
         pytest.param("y = x * 1; loss = y.sin(); y[...] = 1", id="filling the whole tensor"),
     ],
 )
 def test_message_of_composite_op(text):
     comparison = compare(program(text))
     assert comparison.outcome in (Outcome.EXACT, Outcome.COMPATIBLE), comparison.detail
+
+
+def test_linear_saves_a_copy_of_a_permuted_batch():
+    source = program("y = (batch * 1).transpose(0, 1); loss = nn.Linear(4, 4)(y); y += 1")
+    assert compare(source).outcome is Outcome.BOTH_PASS
+    assert compare(source.replace("randn(2, 3, 4", "randn(1, 3, 4")).outcome in (Outcome.EXACT, Outcome.COMPATIBLE)
 
 
 def test_another_error_is_discarded():

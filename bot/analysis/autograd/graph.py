@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from bot.analysis import shapes
+from bot.analysis import costs, shapes
 from bot.analysis.autograd import observers
 from bot.analysis.events import Node, Role, Save, Storage, Version, Versions
 from bot.analysis.guards import ALWAYS, NEVER, Guard
@@ -142,8 +142,16 @@ def save_operands(vm: Machine, node: Node, op: Op, operands: Operands, needs_gra
     for name, causes, inner_view, versions in _save_rules(op.name, vm.context.versions, vm.context.device):
         if name in operands and not causes.isdisjoint(needs_grad):
             for guard, tensor in operands[name]:
+                if op.name == "linear" and inner_view == "flattened" and _flattening_copies(tensor):
+                    guard = vm.guards.both(guard, vm.assume(costs.GUESS, costs.SHARED_MEMORY))
                 entry = save(vm, node, op.name, name, tensor, guard)
                 entry.inner_view, entry.needs_grad, entry.versions = inner_view, needs_grad, versions
+
+
+def _flattening_copies(tensor: Tensor) -> bool:
+    """The leading dimensions of a permuted batch merge without a copy only if one of them is 1."""
+    is_permuted = tensor.view_op in ("transpose", "permute") and tensor.base is not None and tensor.base.contiguous
+    return is_permuted and (shapes.rank(tensor.shape) or 0) > 2 and 1 not in tensor.shape
 
 
 def save(vm: Machine, node: Node, op: str, operand: str, tensor: Tensor, guard: Guard = ALWAYS) -> Save:
