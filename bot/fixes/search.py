@@ -18,10 +18,10 @@ from bot.fixes.plan import Plan, Scene
 from bot.fixes.refusals import refusal_for
 from bot.fixes.request import FixRequest, Refusal
 from bot.fixes.training import detach, gradients, recompute, reorder
-from bot.fixes.verify import Comparison, parses_as_well
+from bot.fixes.verify import Comparison, is_credible, parses_as_well
 from bot.source import SourceTree
 
-_MAX_ANALYSES: Final = 4
+_MAX_ANALYSES: Final = 5
 _STRATEGIES: Final[dict[Strategy, Callable[[Scene, Hazard], Plan]]] = {
     Strategy.OUT_OF_PLACE: overwrites.out_of_place,
     Strategy.CLONE_BEFORE_WRITE: overwrites.clone_before_write,
@@ -153,7 +153,9 @@ def fix_from(tree: SourceTree, patched: SourceTree, plans: Sequence[Plan], cavea
 
 def find_fix(request: FixRequest) -> Fix | Refusal:
     hazard = request.hazard
-    companions = sorted(request.companions, key=lambda other: other.write.order)
+    companions = sorted(
+        (one for one in request.companions if is_credible(one, hazard)), key=lambda other: other.write.order
+    )
     result = _Search(request).mend(_Patched(request.tree, (), [hazard, *companions]))
     if result is None:
         return refusal_for(hazard)

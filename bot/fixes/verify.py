@@ -4,18 +4,38 @@ from __future__ import annotations
 
 import difflib
 from collections import Counter
+from collections.abc import Callable
+from typing import Final
 
 from bot.analysis.events import Site, Trace, ancestors
 from bot.analysis.hazards import Hazard
+from bot.analysis.kinds import Kind
 from bot.fixes.request import FixRequest
 from bot.source import SourceTree
 
 _Line = tuple[str, int]
-_SAME_RUN = 0.2  # the margin of cost within which a hazard belongs to the reported run
+_Key = tuple[_Line, ...]
+_SAME_RUN: Final = 0.2  # the margin of cost within which a hazard belongs to the reported run
 
 
 def parses_as_well(before: SourceTree, after: SourceTree, path: str) -> bool:
     return after.parse(path) is not None and (before.was_repaired(path) or not after.was_repaired(path))
+
+
+def _key(hazard: Hazard, line_of: Callable[[Site], _Line] = lambda site: site.key) -> _Key:
+    """The write comes first. One step can spoil one save for several losses, and each needs a fix of its own."""
+    backward = hazard.backward.site.stack() if hazard.backward and hazard.write.form == "step" else []
+    return tuple(map(line_of, (hazard.write.site, hazard.save.site, *backward)))
+
+
+def is_credible(hazard: Hazard, reported: Hazard) -> bool:
+    """A carried graph that was already freed raises another error, so it is more likely our own imprecision."""
+
+    def is_spent(one: Hazard) -> bool:
+        first = one.save.node.first_backward
+        return one.kind is Kind.CARRIED_GRAPH and first is not None and first is not one.backward and not first.retains
+
+    return is_spent(reported) or not is_spent(hazard)
 
 
 def _trained(trace: Trace) -> int:
@@ -43,8 +63,8 @@ class Comparison:
             }
         return path, self._origins[path].get(site.line, 0)
 
-    def key_of(self, hazard: Hazard) -> tuple[_Line, _Line]:
-        return self.line_of(hazard.write.site), self.line_of(hazard.save.site)
+    def key_of(self, hazard: Hazard) -> _Key:
+        return _key(hazard, self.line_of)
 
     def got_as_far(self, trace: Trace) -> bool:
         """A hazard also vanishes when the run breaks off, when nothing is trained, or for another error."""
@@ -67,13 +87,14 @@ class Comparison:
         """The hazards that the patch should have removed, and those that it made."""
         request = self.request
         ours = (request.hazard, *request.companions)
-        wanted = {(hazard.write.site.key, hazard.save.site.key) for hazard in ours}
-        known = {(hazard.write.site.key, hazard.save.site.key) for hazard in request.known}
+        wanted, known = set(map(_key, ours)), set(map(_key, request.known))
         known_writes = {write.site.key for hazard in request.known for write in hazard.writes}
         found = []
         for hazard in hazards:
             key = self.key_of(hazard)
             if request.torch not in hazard.versions or (hazard.backward is None and key not in wanted):
+                continue
+            if not is_credible(hazard, request.hazard):
                 continue
             is_likely = hazard.cost <= request.hazard.cost + _SAME_RUN
             if (key in wanted or key not in known) if is_likely else key[0] not in known_writes:

@@ -341,6 +341,61 @@ def test_a_carried_state_is_cut_between_iterations_only(name, kind, tmp_path):
     assert difference(patched.run.result, expected) is None, patched.fix.diff
 
 
+def test_a_list_of_states_that_is_updated_item_by_item(tmp_path):
+    loop = """
+        states = [(torch.zeros(1, 5, 4), torch.zeros(1, 5, 4))]
+        for xs, y in chunks:
+            for t in range(2):
+                out, states[0] = cell(xs[t : t + 1], states[0])
+            update(F.mse_loss(head(out[-1]), y))
+    """
+    setup = RNN.format(kind="LSTM")
+    patched = patch(script_in(tmp_path, setup, loop, RNN_WEIGHTS))
+    expected = run(script_in(tmp_path, setup, TRUNCATED, RNN_WEIGHTS, name="reference.txt")).result
+    assert difference(patched.run.result, expected) is None, patched.fix.diff
+
+
+def test_networks_that_learn_from_each_other_keep_their_own_gradient(tmp_path):
+    loop = """
+        nets = [G, nn.Sequential(nn.Linear(3, 5), D)]
+        optimizers = [opt_g, opt_d]
+        for real, z in batches:
+            outs = [net(z).sum(1) for net in nets]
+            for i in range(2):
+                loss = outs[i].square().mean() + F.mse_loss(outs[i], outs[1 - i]{})
+                optimizers[i].zero_grad()
+                loss.backward(retain_graph=True)
+                optimizers[i].step()
+    """
+    patched = patch(script_in(tmp_path, GAN, loop.format(""), WEIGHTS))
+    expected = run(script_in(tmp_path, GAN, loop.format(".detach()"), WEIGHTS, name="reference.txt")).result
+    assert difference(patched.run.result, expected) is None, patched.fix.diff
+
+
+def test_one_step_that_spoils_two_losses_gets_a_fix_for_each(tmp_path):
+    loop = """
+        V = nn.Linear(3, 1)
+        opt_v = torch.optim.SGD(V.parameters(), lr=0.2)
+        for real, z in batches:
+            score = D(G(z))
+            d_loss = F.softplus(score).mean() + F.softplus(-D(real)).mean()
+            v_loss = F.mse_loss(V(z), score)
+            g_loss = F.softplus(-score).mean()
+            opt_d.zero_grad()
+            d_loss.backward(retain_graph=True)
+            opt_d.step()
+            opt_v.zero_grad()
+            v_loss.backward(retain_graph=True)
+            opt_v.step()
+            opt_g.zero_grad()
+            g_loss.backward()
+            opt_g.step()
+    """
+    patched = patch(script_in(tmp_path, GAN, loop, WEIGHTS))
+    assert "v_loss = F.mse_loss(V(z), score.detach())" in patched.added
+    assert difference(patched.run.result, trained_in(D_FIRST, tmp_path)) is None, patched.fix.diff
+
+
 def test_a_carried_value_that_can_be_a_number_is_tested_first(tmp_path):
     loop = """
         weight = 1.0

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Final
 
 from bot.analysis.events import Backward, Load, Node
+from bot.analysis.values import Seq
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import is_part_of, tensors_of
-from bot.fixes.syntax import contains
+from bot.fixes.syntax import contains, targets_of
 from bot.fixes.training.schedule import Schedule
 
 _METADATA: Final = ("shape", "size", "dim", "ndim", "device", "dtype", "numel", "item", "data", "detach")
@@ -40,14 +41,22 @@ class Cuts:
             self._by_syntax.setdefault(load.node, []).append(load)
             for node in _nodes_of(load):
                 self._by_node.setdefault(node, []).append(load)
-        self._harmless: dict[ast.expr, bool] = {}
+        # The trace shows a list as it ended, so one whose items are replaced may have held any tensor.
+        lists = [load for load in schedule.trace.loads if isinstance(load.value, Seq) and load.value.kind == "list"]
+        replaced = {load.value for load in lists if self._is_item_assigned(load)}
+        self._unsure = [load for load in lists if load.value in replaced]
+        self._harmless: dict[ast.expr, bool] = {load.node: False for load in self._unsure}
+
+    def _is_item_assigned(self, load: Load) -> bool:
+        targets = (part for target in targets_of(load.statement) for part in getattr(target, "elts", [target]))
+        return any(isinstance(target, ast.Subscript) and target.value is load.node for target in targets)
 
     def executions(self, load: Load) -> list[Load]:
         return self._by_syntax[load.node]
 
     def carriers(self, consumer: Node, source: Node) -> list[list[Load]]:
         """The reads that bring one node's tensor to another, for each call on the way, outermost first."""
-        loads = [load for load in self._by_node.get(source, ()) if load.order <= consumer.order]
+        loads = [load for load in (*self._by_node.get(source, ()), *self._unsure) if load.order <= consumer.order]
         levels = (
             [
                 load

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
+from functools import cache
 from typing import Final
 
 from bot.analysis.events import Backward, Load, Loop, Node, Site
@@ -13,11 +14,11 @@ from bot.analysis.values import Seq
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Scene, is_tensor, items_of, options_of, site_of
-from bot.fixes.syntax import bound_names, can_assign, contains, dotted, start_of
+from bot.fixes.syntax import called_name, can_assign, changed_names, contains, dotted, receiver_of, start_of
 from bot.fixes.training.cuts import Cuts
 from bot.fixes.training.gradients import without_leak_into_later
 from bot.fixes.training.naming import is_same_object
-from bot.fixes.training.schedule import Schedule
+from bot.fixes.training.schedule import Schedule, parameters_of
 
 _MAX_CUTS: Final = 5
 _DETACHED_INPUT: Final = (
@@ -51,12 +52,22 @@ def _detached(editor: Editor, executions: list[Load], within: ast.AST | None = N
         if may_be_plain and not editor.imports_torch:
             raise Unfit
         return f"{text}.detach()", f"torch.is_tensor({text})" if may_be_plain else None
-    is_flat = all(is_tensor(item) for one in sequences for item in items_of(one))
-    if not is_flat or any(map(is_tensor, values)) or any(one.fields for one in sequences):
+    if any(map(is_tensor, values)):
         raise Unfit
-    items = f"part.detach() for part in {text}"
-    rebuilt = f"[{items}]" if all(one.kind == "list" for one in sequences) else f"tuple({items})"
+    rebuilt = _rebuilt(text, sequences, ("part", "piece"))
     return rebuilt, f"{text} is not None" if may_be_plain else None
+
+
+def _rebuilt(text: str, sequences: list[Seq], names: tuple[str, ...]) -> str:
+    """A list or tuple of detached tensors, or of such lists and tuples."""
+    items = [option for sequence in sequences for item in items_of(sequence) for option in options_of(item)]
+    inner = [item for item in items if isinstance(item, Seq)]
+    is_flat = all(map(is_tensor, items))
+    if not names or any(one.fields for one in sequences) or not (is_flat or len(inner) == len(items)):
+        raise Unfit
+    each = f"{names[0]}.detach()" if is_flat else _rebuilt(names[0], inner, names[1:])
+    generator = f"{each} for {names[0]} in {text}"
+    return f"[{generator}]" if any(one.kind == "list" for one in sequences) else f"tuple({generator})"
 
 
 def _rebinding(editor: Editor, name: str, detached: str, test: str | None) -> list[str]:
@@ -74,7 +85,9 @@ def _at_read(scene: Scene, cuts: Cuts, load: Load) -> list[Edit]:
     if holds_items and isinstance(parent, ast.Subscript) and parent.value is load.node:
         if isinstance(parent.slice, ast.Slice) or not isinstance(parent.ctx, ast.Load):
             raise Unfit
-        _detached(editor, executions)  # its items must be tensors
+        lists = [option for one in executions for option in options_of(one.value)]
+        if not all(isinstance(one, Seq) and all(map(is_tensor, items_of(one))) for one in lists):
+            raise Unfit
         return editor.call_on(parent, "detach")
     if isinstance(load.node, ast.Call):
         if not all(is_tensor(one.value) for one in executions):
@@ -142,13 +155,21 @@ def _after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
         raise Unfit
     editor, statement = schedule.scene.editor(update), update.statement
     loops = [outer for outer in editor.outwards(statement) if isinstance(outer, ast.For | ast.While)]
-    assigning = [part for loop in loops[:1] for part in loop.body if name in bound_names(part)]
+    assigning = [part for loop in loops[:1] for part in loop.body if name in changed_names(part)]
     if not is_attribute and not (assigning and can_assign(editor.scope_of(statement), load.node)):
         raise Unfit
+    calls = (part for loop in loops[:1] for part in ast.walk(loop) if dotted(receiver_of(part)) == name)
+    if any(called_name(call) in ("append", "extend") for call in calls):
+        raise Unfit  # a list that is never emptied needs clearing, not detaching
     statement = max([statement, *assigning[-1:]], key=start_of)
-    is_always_set = update.call is load.call and assigning and isinstance(assigning[-1], ast.Assign)
+    is_always_set = update.call is load.call and assigning and name in map(dotted, _assigned_by(assigning[-1]))
     detached = _detached(schedule.scene.editor(load), cuts.executions(load), assigning[-1] if is_always_set else None)
     return [editor.after(_end_of_update(editor, statement), _rebinding(editor, name, *detached))]
+
+
+def _assigned_by(statement: ast.stmt) -> list[ast.AST]:
+    targets = statement.targets if isinstance(statement, ast.Assign) else []
+    return [one for target in targets for one in getattr(target, "elts", [target])]
 
 
 def _end_of_update(editor: Editor, step: ast.stmt) -> ast.stmt:
@@ -188,7 +209,7 @@ def _cut_between_iterations(schedule: Schedule, cuts: Cuts) -> list[Edit]:
         return []
 
     def accept(loads: list[Load]) -> bool:
-        return all(load.order > schedule.last_write.order and change(load) for load in loads)
+        return all(load.order >= schedule.last_write.order and change(load) for load in loads)
 
     return _few(change(load) for loads in cuts.search(accept) for load in loads)
 
@@ -198,7 +219,19 @@ def detach_carried(scene: Scene, hazard: Hazard) -> Plan:
     loop = schedule.repeating_loop or schedule.backward.site.iterates_after(hazard.save.site)
     if loop is None or all(_is_older(root.site, schedule.backward, loop) for _, root in schedule.backward.roots):
         raise Unfit
-    cuts = Cuts(schedule, lambda backward, node: _is_older(node.site, backward, loop))
+
+    @cache
+    def runs_again(backward: Backward) -> bool:
+        own = parameters_of(schedule.owners(backward))
+        fresh = (node for node in schedule.graph(backward).nodes if not _is_older(node.site, backward, loop))
+        return any(parent.leaf in own for node in fresh for _, parent in node.parents)
+
+    def is_spare(backward: Backward, node: Node) -> bool:
+        """An old result is a constant only beside a new pass. Without one, it is what the loss trains through."""
+        is_needed = node in schedule.wanted(backward) and not runs_again(backward)
+        return _is_older(node.site, backward, loop) and not is_needed
+
+    cuts = Cuts(schedule, is_spare)
     try:
         edits = _cut_between_iterations(schedule, cuts)
     except Unfit:
