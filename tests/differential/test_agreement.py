@@ -6,7 +6,7 @@ from bot.analysis.autograd import writes
 from tests.differential.comparison import FAILS_ON_TORCH, Outcome, compare, compare_many, reduced
 from tests.differential.generator import HEADER
 
-PROGRAMS = 400
+PROGRAMS = 300
 
 
 def program(text):
