@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bot.analysis.events import Version
@@ -20,6 +21,8 @@ class Context:
     blames_state: bool = True  # the tensor may be a weight or a state, which only a second training step can show
     sizes: tuple[int, ...] = ()  # the dimensions in the message
     words: frozenset[str] = field(default_factory=frozenset)
+    settings: Mapping[str, object] = field(default_factory=dict)  # options that the report gives as name=value
+    suspects: tuple[str, ...] = ()  # classes worth reaching: of several configs, one that names them is chosen
 
     def command_for(self, script: str) -> tuple[str, ...]:
         name = script.rpartition("/")[2]

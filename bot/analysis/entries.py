@@ -6,6 +6,7 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Final
 
@@ -138,12 +139,24 @@ class Entries:
         files = [path for path in self.tree.python_paths if "backward(" in self.tree.text(path)]
         return sorted((p for p in files if _CALLS_BACKWARD.search(self.tree.text(p))), key=self._promise)
 
+    def affinity(self, script: str) -> int:
+        """How much the report points at a script: by its words, or by an odd size in the configs beside it."""
+        folder = posixpath.dirname(script)
+        return self.mentions(script) + (bool(folder) and folder in self._folders_with_sizes)
+
+    @cached_property
+    def _folders_with_sizes(self) -> set[str]:
+        odd = [str(size) for size in self.context.sizes if size > 16 and size % 16]
+        pattern = re.compile(rf"[=:] *(?:{'|'.join(odd)})\b(?!\.)")
+        configs = [path for path in self.tree.paths if path.endswith((".yaml", ".yml", ".conf", ".ini"))] if odd else []
+        return {posixpath.dirname(path) for path in configs[:1000] if pattern.search(self.tree.text(path))}
+
     def _nearness(self, path: str) -> int:
         return max((shared_folders(path, anchor) + 9 * (path == anchor) for anchor in self.anchors), default=0)
 
     def _promise(self, path: str) -> tuple[int, bool, float, int]:
         trains = _TRAINING_NAME.search(posixpath.basename(path).lower())
-        appeal = self.mentions(path) + (1.5 if trains and "train" in trains[0] else 1.2 if trains else 0.0)
+        appeal = self.affinity(path) + (1.5 if trains and "train" in trains[0] else 1.2 if trains else 0.0)
         return -self._nearness(path), is_sideshow(path), -appeal, path.count("/") * 100 + len(path)
 
     def likely_scripts(self) -> Iterator[str]:
@@ -217,6 +230,18 @@ class Entries:
         texts = ((path, self.tree.text(path)) for path in self.tree.python_paths)
         files = [path for path, text in texts if ("torch" in text or "nn." in text) and _is_model_file(text)]
         return sorted(files, key=promise)
+
+    def writing_classes(self, path: str) -> Iterator[tuple[Entry, list[ast.FunctionDef]]]:
+        """The classes that write in place themselves, with a budget that suits a single block."""
+        for entry, code in self.model_entries(path):
+            if entry.kind == "class" and any(may_write(method, flags=False) for method in code):
+                yield replace(entry, budget=6_000), code
+
+    def class_at(self, path: str, line: int) -> Entry | None:
+        function = self.function_at(path, line)
+        if function is None or "." not in function.name:
+            return None
+        return Entry("class", path, function.name.partition(".")[0], costs.SHIPPED, budget=3_000)
 
     def model_entries(self, path: str) -> Iterator[tuple[Entry, list[ast.FunctionDef]]]:
         """A file's classes, outer ones first, then its writing functions; each with the code that it would cover."""

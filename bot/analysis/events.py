@@ -20,7 +20,7 @@ Role = Literal["result", "parameter", "buffer", "argument", "data"]
 Form = Literal["augmented", "method", "item", "flag", "step", "broadcast"]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Loop:
     """One execution of a loop."""
 
@@ -33,7 +33,7 @@ class Iteration(NamedTuple):
     number: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Call:
     """One activation of a function, or a module's top level."""
 
@@ -43,7 +43,7 @@ class Call:
     caller: Site | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Site:
     """A place in the repository, with the calls and loop iterations that led there."""
 
@@ -79,7 +79,7 @@ class Site:
         return None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Storage:
     """Memory with one version counter, shared by views and aliases."""
 
@@ -97,7 +97,7 @@ class Storage:
         return self.role in ("parameter", "buffer")
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Node:
     """A node of the backward graph."""
 
@@ -111,7 +111,7 @@ class Node:
     first_backward: Backward | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Save:
     node: Node
     op: str  # key in the op table, "custom" for an autograd.Function, "unseen" for a guess
@@ -130,7 +130,7 @@ class Save:
         return self.node.site
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Write:
     op: str  # key in the op table, "step" or "broadcast"
     form: Form
@@ -150,7 +150,7 @@ class Write:
     observers: list[Site] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Backward:
     site: Site
     roots: list[tuple[Guard, Node]]
@@ -164,7 +164,7 @@ class Backward:
     spoiled: list[tuple[Save, float, bool]] = field(default_factory=list)  # with the path's cost, and whether freed
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Update:
     """An optimizer's `step()` or a `zero_grad()`."""
 
@@ -176,7 +176,7 @@ class Update:
     order: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Forward:
     """A call of a module from the repository's code. Nodes made in it have `order < node.order <= end`."""
 
@@ -199,7 +199,7 @@ class Load(NamedTuple):
     value: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Trace:
     guards: Guards
     versions: Versions

@@ -17,7 +17,7 @@ _MAX_REPEATS: Final = 3
 _UNREACHED: Final = 0.7
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Hazard:
     kind: Kind
     save: Save
@@ -99,7 +99,10 @@ def _kind(save: Save, write: Write, backward: Backward | None) -> Kind:
     if is_carried and (write.form == "step" or save.node.first_backward is not backward):
         return Kind.CARRIED_GRAPH
     if write.form == "step":
-        return Kind.EARLY_STEP
+        earlier = save.node.first_backward
+        is_repeat = backward and earlier and earlier is not backward and earlier.site.node is backward.site.node
+        is_repeat = is_repeat and backward and backward.site.iterates_after(write.site) and not save.site.loops
+        return Kind.CARRIED_GRAPH if is_repeat else Kind.EARLY_STEP
     if role in ("parameter", "buffer"):
         return Kind.PARAMETER_WRITE if role == "parameter" else Kind.BUFFER_WRITE
     if write.form == "flag":

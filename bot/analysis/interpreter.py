@@ -58,6 +58,7 @@ class Interpreter:
         self.repository, self.context = repository, context
         self._shared = Machine(repository, context)
         self.entered: set[ast.AST] = set()  # the functions that some entry has run
+        self.last_entered: set[ast.AST] = set()
         self.imported: set[str] = set()  # the files that the scripts needed
         self.config_count = 0
 
@@ -79,6 +80,7 @@ class Interpreter:
             pass
         trace.steps, vm.guards.most_work = vm.effort, math.inf
         self.entered |= vm.entered
+        self.last_entered, vm.entered = vm.entered, set()
         if entry.kind == "script":
             self.imported.update(vm.modules)
             self.config_count = vm.config_count

@@ -41,7 +41,7 @@ class Finished(Exception):
     """The entry point has shown all that it can."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Frame:
     scope: Scope
     module: PyModule
@@ -142,7 +142,8 @@ class Machine:
 
     def is_idling(self) -> bool:
         """Data loading, logging and metrics are wound up once they have run for long without touching a model."""
-        return self.idle_since is not None and self.effort - self.idle_since > _MAX_IDLE_STEPS
+        limit = _MAX_IDLE_STEPS // 4 if self.importing else _MAX_IDLE_STEPS
+        return self.idle_since is not None and self.effort - self.idle_since > limit
 
     def library_object(self) -> Instance | None:
         """The innermost summarised object, such as an `nn.ReLU`, whose method is running."""
@@ -341,6 +342,13 @@ class Machine:
                 return 0.0
             return min(key.doubt, costs.LIKELY if named else costs.SHIPPED if label in key.others else key.doubt)
         return 0.0 if named else costs.LIKELY
+
+    def as_stated(self, name: Hashable, default: Value) -> Value:
+        """The value that the reporter says they gave an option, with its default as the alternative."""
+        stated = self.context.settings.get(name) if isinstance(name, str) else None
+        if not isinstance(default, Const) or stated is None or type(stated) is not type(default.value):
+            return default
+        return default if stated == default.value else Const(stated, costs.SHIPPED, (default.value,))
 
     def is_mentioned(self, name: str) -> bool:
         return len(name) > 2 and name.lower() in self.context.words

@@ -1,4 +1,7 @@
-"""The abstract values that stand for a program's objects. They compare and hash by identity."""
+"""The abstract values that stand for a program's objects.
+
+They compare and hash by identity, and have no repr because they form graphs.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ Keywords = dict[str, Value]
 Members = dict[Hashable, Value]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Const(Value):
     value: Any
     doubt: float = 0.0  # what it costs to assume another value; 0 for a literal
@@ -37,7 +40,7 @@ TRUE: Final = Const(True)
 FALSE: Final = Const(False)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Unknown(Value):
     """Anything. It becomes a tensor, a module or a container according to how it is used."""
 
@@ -55,14 +58,14 @@ class Unknown(Value):
     shape_of: Tensor | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Choice(Value):
     """One of several values. The guards exclude one another; where none holds, there is no value."""
 
     options: list[tuple[Guard, Value]]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Maybe(Value):
     """An item of a sequence that is present only under a guard."""
 
@@ -70,7 +73,7 @@ class Maybe(Value):
     value: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Seq(Value):
     items: list[Value]
     kind: str = "list"  # or "tuple", "set", "range"
@@ -80,7 +83,7 @@ class Seq(Value):
     fields: tuple[str, ...] = ()  # of a named tuple
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Dict(Value):
     """A mapping. Keys are Python constants, or values by identity."""
 
@@ -92,7 +95,7 @@ class Dict(Value):
     is_global: bool = False  # made while a module was imported, as registries are
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Scope:
     names: Members
     parent: Scope | None
@@ -100,7 +103,7 @@ class Scope:
     outer_names: dict[str, Scope] | None = None  # declared global or nonlocal
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class PyModule(Value):
     path: str  # a file, or a folder for a namespace package
     scope: Scope
@@ -108,7 +111,7 @@ class PyModule(Value):
     stars: list[str] = field(default_factory=list)  # paths; ":name" for a module outside the repository
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Lazy(Value):
     """An import or definition that is carried out when its name is first read."""
 
@@ -126,14 +129,14 @@ class Lazy(Value):
         return self.value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class External(Value):
     """Something imported from outside the repository, known by its dotted name."""
 
     name: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Function(Value):
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     name: str
@@ -145,7 +148,7 @@ class Function(Value):
     grad_mode: bool | None = None  # set by a no_grad or enable_grad decorator
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Native(Value):
     """A callable that the interpreter implements itself."""
 
@@ -153,7 +156,7 @@ class Native(Value):
     name: str = ""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Bound(Value):
     """A method with its receiver, or a `functools.partial`."""
 
@@ -162,7 +165,7 @@ class Bound(Value):
     keywords: Keywords | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Class(Value):
     name: str
     members: Members
@@ -175,7 +178,7 @@ class Class(Value):
     has_unseen_base: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Instance(Value):
     cls: Class
     members: Members
@@ -184,20 +187,20 @@ class Instance(Value):
     contents: Seq | Dict | None = None  # when its class derives from list or dict
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Super(Value):
     after: Class
     receiver: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Slice(Value):
     start: Value
     stop: Value
     step: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Tensor(Value):
     storage: Storage
     node: Node | None

@@ -9,7 +9,7 @@ from typing import Final
 MAY_WRITE: Final = re.compile(r"[-+*/]= |[-+*/]=\w|\] *= |[a-z]_\(|inplace|\(True\)|, *True\)")
 
 
-def may_write(definition: ast.AST) -> bool:
+def may_write(definition: ast.AST, flags: bool = True) -> bool:
     for node in ast.walk(definition):
         if isinstance(node, ast.AugAssign) and not isinstance(node.value, ast.Constant | ast.List | ast.JoinedStr):
             return True
@@ -19,6 +19,6 @@ def may_write(definition: ast.AST) -> bool:
         elif isinstance(node, ast.Attribute) and node.attr.endswith("_") and not node.attr.endswith("__"):
             if getattr(node.value, "attr", getattr(node.value, "id", "")) not in ("init", "data"):
                 return True
-        elif isinstance(node, ast.keyword) and node.arg == "inplace":
+        elif flags and isinstance(node, ast.keyword) and node.arg == "inplace":
             return True
     return False

@@ -39,7 +39,7 @@ def _with_fix(search: Search, cause: Cause, finding: Finding) -> Finding:
 
     def reanalyse(tree: SourceTree) -> Trace:
         entry = replace(candidate.entry, backwards=len(candidate.hazard.trace.backwards))
-        return Interpreter(Repository(tree), setting.context).run(entry)
+        return Interpreter(Repository(tree), search.contexts[candidate.hazard.trace]).run(entry)
 
     request = FixRequest(
         search.tree,

@@ -13,7 +13,7 @@ from bot.analysis.interpreter import Entry
 from bot.analysis.kinds import Kind
 from bot.analysis.ops import node_stem
 from bot.analysis.prediction import UNKNOWN_NODE, Interval, Prediction, predict
-from bot.diagnosis.setting import RepoFrame, Setting
+from bot.diagnosis.setting import RepoFrame, Setting, names_an_activation
 from bot.report.model import ErrorMessage, Report
 
 CONTRADICTION: Final = 4.0
@@ -115,11 +115,16 @@ def _weigh_counters(evidence: Evidence, error: ErrorMessage, predicted: Predicti
 
 def _weigh_message(error: ErrorMessage, predicted: Prediction, hazard: Hazard) -> Evidence:
     evidence, storage = Evidence(), hazard.save.tensor.storage
-    _weigh_node(evidence, error, predicted.node)
+    source = storage.root.node if storage.root and storage.role == "argument" else None
+    # We give an entry's arguments a history, but a whole model is handed plain data.
+    if error.grad_fn is not None or source is None or source.parents:
+        _weigh_node(evidence, error, predicted.node)
     if error.shape is not None:
         before = evidence.against
         _weigh_shape(evidence, error.shape, predicted.shape, storage.is_state)
         evidence.against_sizes = min(evidence.against - before, 2.0)
+    if predicted.node == UNKNOWN_NODE and storage.role == "argument" and names_an_activation(error):
+        evidence.against -= 0.8  # layers are often handed an activation's output
     _weigh_counters(evidence, error, predicted)
     if storage.role == "parameter" and error.expected_version == 0:
         evidence.against += 0.5  # initialising a layer writes its weight once
@@ -185,8 +190,8 @@ def weigh(hazard: Hazard, entry: Entry, remoteness: float, report: Report, setti
         for predicted in predict(hazard, version) if version in hazard.versions else ():
             evidence = _weigh_message(error, predicted, hazard)
             if entry.kind != "script":  # the arguments are our own invention, so their sizes say less
-                evidence.against -= evidence.against_sizes / 2
-            evidence.against += 0.15 * position + 0.4 * (position > 0 and version <= (1, 0))
+                evidence.against -= evidence.against_sizes * (0.85 if remoteness <= 0.3 else 0.5)  # named: more so
+            evidence.against += 0.15 * position + 0.4 * (position > 0 and version <= (1, 2))
             readings.append((evidence, version))
     evidence, version = min(readings, key=lambda reading: reading[0].penalty)
     _weigh_frames(evidence, hazard, report, setting)

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
+import ast
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Final
 
 from bot.analysis import costs
-from bot.analysis.context import PASTED
+from bot.analysis.context import PASTED, Context
 from bot.analysis.entries import Entries, is_sideshow
 from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard, find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Repository
+from bot.analysis.repository import Repository, shared_folders
 from bot.diagnosis.pasted import is_quoted
-from bot.diagnosis.ranking import CONTRADICTION, Candidate, passes_through, weigh
+from bot.diagnosis.ranking import CONTRADICTION, IN_TRAINING_LOOP, Candidate, passes_through, weigh
 from bot.diagnosis.setting import Setting
 from bot.report.model import Report
 from bot.source import SourceTree
 
-_SCRIPT_STEPS: Final = 90_000
+_SCRIPT_STEPS: Final = 70_000
 _RIVAL_STEPS: Final = 20_000
 _FUNCTION_STEPS: Final = 40_000
-_MODEL_STEPS: Final = 120_000
-_OPTION_STEPS: Final = 80_000
+_MODEL_STEPS: Final = 50_000
+_TWIN_FILES: Final = 40
+_OPTION_STEPS: Final = 60_000
 _CHARACTERS_PER_STEP: Final = 15  # parsing costs time too
+
+
+_Definitions = Iterator[tuple[Entry, list[ast.FunctionDef]]]
 
 
 def _has_answer(candidates: list[Candidate], slack: float = 0.0) -> bool:
@@ -45,6 +51,8 @@ class Search:
         self.candidates: list[Candidate] = []
         self.hazards: dict[Trace, list[Hazard]] = {}
         self.scripts: list[tuple[Entry, float, Trace, int]] = []
+        self.contexts: dict[Trace, Context] = {}
+        self._parsed: set[str] = set()
         self.steps = 0
         self.is_partial = False
 
@@ -52,19 +60,21 @@ class Search:
         weighed = (weigh(hazard, entry, remoteness, self.report, self.setting) for hazard in hazards)
         return [candidate for candidate in weighed if candidate.evidence.against < CONTRADICTION]
 
-    def run(self, entry: Entry, remoteness: float) -> Trace:
+    def run(self, entry: Entry, remoteness: float, context: Context | None = None) -> Trace:
         def is_settled(trace: Trace) -> bool:
             return _has_answer(self._weigh(find_hazards(trace), entry, 0.0))
 
-        trace = self.interpreter.run(entry, is_settled)
+        interpreter = Interpreter(self.entries.repository, context) if context else self.interpreter
+        trace = interpreter.run(entry, is_settled)
         self.steps += trace.steps
         if hazards := find_hazards(trace):
-            self.hazards[trace] = hazards
+            self.hazards[trace], self.contexts[trace] = hazards, interpreter.context
             self.candidates += self._weigh(hazards, entry, remoteness)
         return trace
 
     def has_answer(self, slack: float = 0.0) -> bool:
-        return _has_answer(self.candidates, slack)
+        # A backward in the reporter's own code counts this much against every candidate alike.
+        return _has_answer(self.candidates, slack + 0.5 * self.setting.backward_is_foreign)
 
     def explore(self) -> list[Candidate]:
         if PASTED in self.tree:
@@ -74,18 +84,23 @@ class Search:
             self._run_script(path, 0.0)
         if not self.has_answer():
             self._traceback_functions()
-        if not self.has_answer() and not (named and self.setting.backward_frames):
+        is_foreign = self.setting.backward_is_foreign
+        if not self.has_answer() and not is_foreign and not (named and self.setting.backward_frames):
             self._likely_scripts(named)
         for entry in () if self.has_answer() else self.entries.named_classes():
             self.run(entry, 0.3)
             if not self.has_answer():
                 self.run(replace(entry, tolerance=costs.OVERRIDE, budget=30_000), 0.3)
+        if not self.has_answer() and is_foreign:
+            self._likely_scripts(named)
         if not self.has_answer():
             self._other_options()
         if not self.has_answer():
             self._training_functions()
         if not self.has_answer():
             self._models()
+        elif (best := min(self.candidates, key=lambda one: one.penalty)).hazard.kind not in IN_TRAINING_LOOP:
+            self._twins(best)
         return sorted(self.candidates, key=lambda candidate: round(candidate.penalty, 1))
 
     def _pasted_code(self) -> None:
@@ -113,7 +128,7 @@ class Search:
             # Once there is an answer, other scripts are only a look for rivals.
             if self.steps > limit or (self.has_answer() and (self.steps > _RIVAL_STEPS or is_sideshow(path))):
                 break
-            is_mentioned = self.entries.mentions(path) > 0
+            is_mentioned = self.entries.affinity(path) > 0
             self._run_script(path, (0.1 if is_mentioned else 0.3) + min(0.1 * position, 0.4) + 0.2 * bool(named))
 
     def _reached_the_backward(self) -> bool:
@@ -173,21 +188,60 @@ class Search:
         return any(update.parameters for _, _, trace, _ in self.scripts for update in trace.updates)
 
     def _models(self) -> None:
-        limit = self.steps + _MODEL_STEPS
+        """Blocks that write come first, as they are small. Then their callers, then every other model."""
         roots = [entry.path for entry, *_ in self.scripts] + self.entries.anchors
         reached = self.entries.closure(roots) | dict.fromkeys(self.interpreter.imported, 0)
-        entered_by_scripts = set(self.interpreter.entered)
-        for path in self.entries.model_files(reached):
+        remoteness = {
+            path: (0.9 if path in reached or not roots else 1.5)
+            - 0.4 * bool(self.entries.mentions(path) or path in self.entries.anchors)
+            for path in self.entries.model_files(reached)
+        }
+        self._run_models(remoteness, self.entries.writing_classes)
+        if not self.has_answer():
+            self._callers_of_suspects()
+        if not self.has_answer():
+            self._run_models(remoteness, self.entries.model_entries)
+
+    def _run_models(self, remoteness: dict[str, float], entries_in: Callable[[str], _Definitions]) -> None:
+        limit, covered = self.steps + _MODEL_STEPS, set[ast.AST]()
+        for path, far in remoteness.items():
             if self.steps > limit:
                 self.is_partial = True
                 return
-            self.steps += 0 if path in self.interpreter.imported else len(self.tree.text(path)) // _CHARACTERS_PER_STEP
-            remoteness = 0.9 if path in reached or not roots else 1.5
-            remoteness -= 0.4 * bool(self.entries.mentions(path) or path in self.entries.anchors)
-            for entry, code in self.entries.model_entries(path):
-                if not self.interpreter.entered.issuperset(code) or (
-                    entry.kind == "class" and code[0] in entered_by_scripts
-                ):
+            if path not in self.interpreter.imported and path not in self._parsed:
+                self._parsed.add(path)
+                self.steps += len(self.tree.text(path)) // _CHARACTERS_PER_STEP
+            for entry, code in entries_in(path):
+                # A script ran a class with one set of options; on its own it is run with the others too.
+                seen = covered if entry.kind == "class" else self.interpreter.entered
+                if not seen.issuperset(code) and self.steps <= limit:
                     # Most plain functions, such as plotting and decoding, never see a tensor that needs a gradient.
                     is_utility = entry.kind == "function" and "loss" not in entry.name.lower()
-                    self.run(entry, remoteness + 0.8 * is_utility - 0.3 * bool(self.entries.mentions(entry.name)))
+                    self.run(entry, far + 0.8 * is_utility - 0.3 * bool(self.entries.mentions(entry.name)))
+                    covered |= self.interpreter.last_entered
+
+    def _callers_of_suspects(self) -> None:
+        """A class that writes its argument is at fault if some configuration hands it a saved tensor."""
+        ranked = sorted(self.candidates, key=lambda candidate: candidate.penalty)
+        writers = (one.entry.name for one in ranked if one.hazard.save.op == "unseen" and one.evidence.against < 1)
+        trained = [entry for entry, _, trace, _ in self.scripts if trace.forwards or trace.pruned][:1]
+        for name in list(dict.fromkeys(filter(None, writers)))[:2]:
+            context = replace(self.setting.context, suspects=(name,), words=self.report.words | {name.lower()})
+            for entry in () if self.has_answer() else trained:
+                self.run(replace(entry, budget=30_000), 0.6, context)
+
+    def _twins(self, best: Candidate) -> None:
+        """The same statement elsewhere is the same fault only if its own class shows it."""
+        site = best.hazard.write.site
+        text = self.tree.lines(site.path)[site.line - 1].partition("#")[0].strip()
+        nearby = sorted(self.tree.python_paths, key=lambda path: (path != site.path, -shared_folders(path, site.path)))
+        places = [
+            (path, number)
+            for path in nearby[:_TWIN_FILES]
+            if text in self.tree.text(path)
+            for number, line in enumerate(self.tree.lines(path), 1)
+            if line.partition("#")[0].strip() == text and (path, number) != site.key
+        ]
+        for entry in dict.fromkeys(self.entries.class_at(*place) for place in places[:3]):
+            if entry is not None and len(text) > 8:
+                self.run(entry, best.remoteness + 1.0)

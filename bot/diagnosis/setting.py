@@ -12,7 +12,7 @@ from bot.analysis.events import Version
 from bot.analysis.ops import node_stem
 from bot.analysis.repository import commands_in, shared_folders
 from bot.diagnosis.rule_model import parse_version
-from bot.report.model import Frame, Report
+from bot.report.model import ErrorMessage, Frame, Report
 from bot.source import SourceTree
 
 _INSTALLED: Final = re.compile(r"(?i)(site|dist)-packages/|/lib/python\d|/(pydev|debugpy|pycharm)|^<|runpy\.py")
@@ -50,9 +50,9 @@ def torch_versions(report: Report) -> tuple[Version, ...]:
     elif name.startswith("AsStridedBackward0") or "autograd/graph.py" in frames:
         possible = [modern, (1, 10)]
     elif name == "ReluBackward1" or "torch/tensor.py" in frames or name in _RENAMED_IN_1_10:
-        possible = [(1, 7), (1, 9)]
+        possible = [(1, 7), (1, 9), (1, 2)]
     else:
-        possible = [modern, (1, 10), (1, 7)]
+        possible = [modern, (1, 10), (1, 7), (1, 2)]
     if stated is None:
         return tuple(possible)
     if stated < (1, 10):  # people name the version that the README asks for, too
@@ -153,9 +153,9 @@ def _commands(tree: SourceTree, report: Report, files: tuple[str, ...]) -> tuple
     return (*report.commands, *inner)
 
 
-def _may_be_state(report: Report) -> bool:
-    name = report.error.grad_fn if report.error else None
-    return name is None or node_stem(name) not in ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax")
+def names_an_activation(error: ErrorMessage | None) -> bool:
+    stem = node_stem(error.grad_fn) if error and error.grad_fn else None
+    return stem in ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax")
 
 
 def setting_of(report: Report, tree: SourceTree) -> Setting:
@@ -187,9 +187,10 @@ def setting_of(report: Report, tree: SourceTree) -> Setting:
         tuple((frame.path, frame.line) for frame in (ours or forward)),
         tuple(dict.fromkeys((*files, *(frame.path for frame in forward)))),
         commands,
-        _may_be_state(report),
+        not names_an_activation(report.error),
         tuple(size for size in (report.error and report.error.shape) or () if size),
         report.words,
+        dict(report.settings),
     )
     calls_backward = bool(ours) and any(
         "backward" in line for line in tree.lines(ours[-1].path)[ours[-1].line - 1 :][:1]

@@ -14,6 +14,7 @@ from bot.diagnosis.search import Search
 from bot.source import SourceTree
 
 _MARGIN: Final = 0.45
+_TWIN_MARGIN: Final = 0.15
 _MOST_AGAINST: Final = 1.5
 _MOST_ASSUMED: Final = 1.9
 _WORST_LOCATED: Final = 2.0
@@ -69,6 +70,12 @@ def judge(causes: list[Cause]) -> tuple[Verdict, list[Cause]]:
         return Verdict.UNLOCATED, []
     first = plausible[0].candidate
     is_unrivalled = all(rival.candidate.penalty >= first.penalty + _MARGIN for rival in plausible[1:])
+    # Copies in other scripts are each right for their own run, and only one of those runs is the reporter's.
+    copies = [twin for twin in plausible[0].twins if twin.entry.path != first.entry.path]
+    ties = [twin for twin in copies if twin.penalty < first.penalty + _TWIN_MARGIN]
+    if ties:
+        tied = [Cause(one, (), ()) for one in (first, *ties)]
+        return Verdict.SUSPECTS, [*tied, *plausible[1:]][:_MAX_SUSPECTS]
     if _is_sound(first) and is_unrivalled:
         return Verdict.LOCATED, plausible[:1]
     return Verdict.SUSPECTS, plausible

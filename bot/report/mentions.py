@@ -33,6 +33,11 @@ _PROSE_WORDS = {
     *("this", "give", "gives", "fail", "fails", "failed", "raises", "ends", "stops", "crashes", "throws", "works"),
 }
 _WORD = Pattern(r"[a-z\d]++(?:[-_][a-z\d]++)*+")
+_SETTING = Pattern(
+    r"""(?<![\w-])(?<name>[A-Za-z_]\w{2,40}+) ?= ?(?:['"](?<text>[\w-]{1,40}+)['"]|(?<word>True|False|\d{1,6}+)(?![\w.]\w))""",
+    ("=",),
+)
+_REMEDIES = {"inplace", "retain_graph", "broadcast_buffers"}  # what people try afterwards, not what they ran
 _PACKAGE_LINE = Pattern(r"^\[(?:pip3?|conda)\].*", ("[pip", "[conda"))
 
 
@@ -112,6 +117,16 @@ def _is_argument(word: str, earlier: list[str], rest: str) -> bool:
         return not word.isalpha() or not rest.strip() or rest.lstrip().startswith("-")
     key = earlier[-1]  # a flag, or a yacs key such as MODEL.NAME
     return (key.startswith("-") and "=" not in key) or key.isupper() or rest.lstrip().startswith("-")
+
+
+def stated_settings(prose: str) -> tuple[tuple[str, object], ...]:
+    """Options written as `name='text'`, `name=True` or `name=3`. Of several values the last counts."""
+    settings: dict[str, object] = {}
+    for match in _SETTING.all(prose)[:_MOST_ITEMS]:
+        name, word = match["name"], match["word"]
+        if name not in _REMEDIES:
+            settings[name] = match["text"] or (int(word) if word.isdecimal() else word == "True")
+    return tuple(settings.items())
 
 
 def words_in(prose: str) -> frozenset[str]:

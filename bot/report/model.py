@@ -52,6 +52,7 @@ class Report:
     files: tuple[str, ...] = ()  # scripts, notebooks and configs named outside tracebacks
     commands: tuple[tuple[str, ...], ...] = ()  # command lines, from the script's name on
     words: frozenset[str] = frozenset()  # lower-cased words of the prose and commands, to match model names
+    settings: tuple[tuple[str, object], ...] = ()  # options that the prose gives as name=value
     code: tuple[str, ...] = ()  # pasted Python, one string a block
     tried: frozenset[str] = frozenset()  # of "anomaly-mode", "downgrade", "inplace-false", "retain-graph", "clone"
     own_changes: bool = False  # the reporter says that they changed the code or use it in their own project

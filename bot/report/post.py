@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bot.report import claims
 from bot.report.clean import MAX_CHARACTERS, clean, shorten
-from bot.report.mentions import command_lines, named_files, words_in
+from bot.report.mentions import command_lines, named_files, stated_settings, words_in
 from bot.report.message import find_messages, fullest, read_details
 from bot.report.model import Report
 from bot.report.pasted_code import find_code
@@ -61,6 +61,7 @@ def read_post(body: str, title: str = "", *, asked: bool = False) -> Report:
         places=places,
         commands=command_lines(prose),
         words=words_in(prose),
+        settings=stated_settings(prose),
         code=tuple(dict.fromkeys(block.code for block in code)),
         tried=claims.tried_remedies(prose),
         own_changes=claims.has_own_changes(prose),

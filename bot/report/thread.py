@@ -113,6 +113,7 @@ def _add(report: Report, other: Report) -> Report:
         code=_union(report.code, other.code),
         limits=_union(report.limits, other.limits),
         words=report.words | other.words,
+        settings=report.settings + other.settings,
         tried=report.tried | other.tried,
         own_changes=report.own_changes or other.own_changes,
         has_screenshot=report.has_screenshot or other.has_screenshot,

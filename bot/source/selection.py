@@ -23,6 +23,7 @@ ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 PYTHON, NOTEBOOK, CONFIG, JSON = "Python files", "notebooks", "configs and scripts", "JSON files"
 _KINDS = {"py": PYTHON, "ipynb": NOTEBOOK, "yaml": CONFIG, "yml": CONFIG, "sh": CONFIG, "json": JSON}
+_KINDS |= {"conf": CONFIG, "ini": CONFIG}
 
 
 class SourceError(Exception):

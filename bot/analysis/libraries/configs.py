@@ -12,7 +12,7 @@ from bot.analysis.machine import Machine
 from bot.analysis.natives import argument, native
 from bot.analysis.python import containers, imports
 from bot.analysis.repository import shared_folders
-from bot.analysis.values import NONE, Args, Const, Dict, Keywords, Seq, Unknown, Value, constant
+from bot.analysis.values import NONE, Args, Const, Dict, External, Keywords, PyModule, Seq, Unknown, Value, constant
 from bot.source.configs import load_config
 
 _YAML: Final = (".yaml", ".yml")
@@ -26,6 +26,7 @@ def _plausibility(vm: Machine, path: str) -> tuple[bool, int, int, bool, int, in
     mentioned = sum(vm.is_mentioned(word) for word in set(words) - {"config", "configs", "train", "model", "models"})
     is_for_training = not {"test", "eval", "demo", "inference", "data", "dataset", "datasets"} & set(words)
     text = vm.repository.tree.text(path)
+    mentioned += 3 * any(re.search(rf"\b{re.escape(name)}\b", text) for name in vm.context.suspects)
     sizes = sum(size > 8 and bool(re.search(rf"\b{size}\b", text)) for size in vm.context.sizes)
     return (
         path in vm.context.files,
@@ -51,7 +52,9 @@ def _candidates(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> list[str
         return spelled[:1]
     shipped = [one for one in tree.paths if one.endswith(suffixes) and not _NOT_A_CONFIG.search(one)]
     if suffixes == (".py",):
-        shipped = [one for one in shipped if "config" in one.lower() and "model = " in tree.text(one)]
+        shipped = [
+            one for one in shipped if re.search("(?i)conf|cfg", one) and re.search(r"\nmodel\w* ?=", tree.text(one))
+        ]
     if pattern := getattr(path, "pattern", None):
         shipped = [one for one in shipped if fnmatchcase(one, "*" + posixpath.basename(pattern))] or shipped
     elif suffixes == (".json",) and not spelled:
@@ -60,7 +63,7 @@ def _candidates(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> list[str
         keys = _top_level_keys(vm, spelled[0])
         shipped = [one for one in shipped if 2 * len(keys & _top_level_keys(vm, one)) > len(keys)]
     named = [one for one in shipped if one in vm.context.files]
-    ranked = sorted(shipped[:400], key=lambda one: _plausibility(vm, one), reverse=True)
+    ranked = sorted(shipped[:1000], key=lambda one: _plausibility(vm, one), reverse=True)
     if spelled and ranked and _plausibility(vm, ranked[0])[1:] > _plausibility(vm, spelled[0])[1:]:
         spelled.insert(0, ranked[0])  # the report points away from the default
     # The first of each folder comes before the second of any, so that other tries differ more.
@@ -99,7 +102,7 @@ def _as_value(vm: Machine, data: Any, rivals: list[Any]) -> Value:
     if isinstance(data, dict):
         others = [rival for rival in rivals if isinstance(rival, dict)]
         items = {key: _as_value(vm, item, [o[key] for o in others if key in o]) for key, item in data.items()}
-        return Dict(items, birth=vm.path)
+        return Dict({key: vm.as_stated(key, item) for key, item in items.items()}, birth=vm.path)
     if isinstance(data, list):
         items_ = [_as_value(vm, item, []) for item in data[:200]]
         return Seq(items_, exact=len(data) <= 200, birth=vm.path)
@@ -153,6 +156,16 @@ def _python_config(vm: Machine, path: str, depth: int) -> Dict:
 def _load_any(vm: Machine, args: Args, keywords: Keywords) -> Value:
     chosen, _ = _choose(vm, args[0], (".py",))
     return _load(vm, args[0], _YAML) if chosen is None else _python_config(vm, chosen, 0)
+
+
+@native("intrinsic.load_module runpy.run_path")
+def _load_module(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """A Python file that is loaded by its path, which is nearly always a config."""
+    chosen, _ = _choose(vm, argument(args, keywords, 0), (".py",))
+    if chosen is None:
+        return Unknown()
+    names = containers.entries(vm, Dict(imports.load(vm, chosen).scope.names))
+    return Dict({key: item for key, item in names if not isinstance(item, PyModule | External)}, birth=vm.path)
 
 
 def merge(vm: Machine, target: Dict, source: Dict) -> None:

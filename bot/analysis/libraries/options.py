@@ -61,7 +61,7 @@ def _add_option(vm: Machine, args: Args, keywords: Keywords) -> Value:
     vm.idle_since = None
     if isinstance(options, Dict):
         if name:
-            options.items[name] = _option(vm, name, flags, keywords)
+            options.items[name] = vm.as_stated(name, _option(vm, name, flags, keywords))
         else:
             options.exact = False
     return NONE

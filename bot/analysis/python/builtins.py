@@ -29,6 +29,7 @@ from bot.analysis.values import (
     Maybe,
     Native,
     Seq,
+    Slice,
     Super,
     Tensor,
     Unknown,
@@ -92,6 +93,25 @@ def _bool(vm: Machine, args: Args, keywords: Keywords) -> Value:
 def _nothing(vm: Machine, args: Args, keywords: Keywords) -> Value:
     observers.observe_all(vm, args)
     return Unknown(plain=True)
+
+
+@native("slice")
+def _slice(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    return Slice(*([NONE, *args, NONE] if len(args) == 1 else [*args, NONE, NONE, NONE][:3]))
+
+
+def _quantify(wanted: bool, vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """`any` looks for a true item, and `all` for a false one."""
+    source, guards = containers.as_sequence(vm, argument(args, keywords, 0)), vm.guards
+    found = NEVER if source.exact else vm.undecided(vm.tick())
+    for item in containers.present(vm, source):
+        holds = operators.truth(vm, item)
+        found = vm.simple(guards.either(found, holds if wanted else guards.negate(holds)))
+    return vm.boolean(found if wanted else guards.negate(found))
+
+
+native("any")(partial(_quantify, True))
+native("all")(partial(_quantify, False))
 
 
 @native("len")

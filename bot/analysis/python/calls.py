@@ -94,12 +94,13 @@ def _bind(vm: Machine, function: Function, args: Args, keywords: Keywords) -> Me
         if name in rest:
             names[name] = rest.pop(name)
         elif position >= first_default:
-            names[name] = _default(vm, function, signature.defaults[position - first_default], is_doubtful)
+            default = _default(vm, function, signature.defaults[position - first_default], is_doubtful)
+            names[name] = vm.as_stated(name, default) if name in vm.context.settings else default
         else:
             names[name] = Unknown(name, is_named=True)
-    for parameter, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
+    for parameter, node in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
         given = rest.pop(parameter.arg, None)
-        names[parameter.arg] = given or (_default(vm, function, default, is_doubtful) if default else Unknown())
+        names[parameter.arg] = given or (_default(vm, function, node, is_doubtful) if node else Unknown())
     if signature.vararg:
         names[signature.vararg.arg] = Seq(args[len(positional) :], "tuple", is_exact, vm.path, len(vm.loops))
     if signature.kwarg:
@@ -122,7 +123,7 @@ def _is_too_deep(frame: Frame, function: Function, receiver: Value | None) -> bo
 def _is_of_interest(vm: Machine, function: Function, receiver: Value | None) -> bool:
     if isinstance(receiver, Instance) and "Module" in receiver.cls.lineage:
         return True
-    return vm.leads_to_training(function.module.path, function.node)
+    return not vm.importing and vm.leads_to_training(function.module.path, function.node)
 
 
 def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import posixpath
 import re
 from functools import cache, partial
@@ -35,6 +36,7 @@ _SAME_SUMMARY: Final = {
     "pytorch_lightning": "lightning",
     "pytorch_transformers": "transformers",
     "apex": "torch",
+    "imp": "importlib",
     "ruamel": "yaml",
     "oyaml": "yaml",
     "configargparse": "argparse",
@@ -132,7 +134,13 @@ def module_member(vm: Machine, module: PyModule, name: str) -> Value | None:
     value = module.scope.names.get(name)
     if isinstance(value, Lazy):
         value = value.force()
-    return value or from_stars(vm, module, name) or _submodule(vm, module.path, name)
+    if value is not None:
+        return value
+    # Searching the stars can load hundreds of files, and they hide a submodule only with a namesake that it defines.
+    submodule = _submodule(vm, module.path, name)
+    if isinstance(submodule, PyModule) and name not in submodule.scope.names:
+        return submodule
+    return from_stars(vm, module, name) or submodule
 
 
 def from_stars(vm: Machine, module: PyModule, name: str, seen: frozenset[str] = frozenset()) -> Value | None:
@@ -152,6 +160,8 @@ def from_stars(vm: Machine, module: PyModule, name: str, seen: frozenset[str] = 
 
 def undefined(vm: Machine, module: PyModule, name: str) -> Value:
     """A name that the module does not bind itself. Pasted code in particular leaves its imports out."""
+    if hasattr(builtins, name):
+        return External(f"builtins.{name}")
     if found := from_stars(vm, module, name):
         return found
     if name in _CONVENTIONAL:

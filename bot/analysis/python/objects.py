@@ -116,6 +116,8 @@ def find_attribute(vm: Machine, holder: Value, name: str) -> Value | None:
         member = Const(holder.name) if name == "__name__" else class_member(holder, name)
         return member and _bound(vm, member, holder)
     if type(holder) is Dict:
+        if name == "__dict__":
+            return holder
         return _stored(vm, holder.items, name) if name not in methods.DICT else Bound(methods.DICT[name], [holder])
     if type(holder) is Seq:
         if name in holder.fields:

@@ -124,7 +124,10 @@ def augmented(vm: Machine, op: ast.operator, target: Value, operand: Value) -> V
         return target
     if is_tensor_like(vm, target) and not isinstance(op, ast.MatMult):
         return functions.operate(vm, _BINARY[type(op)][0] + "_", target, operand)
-    result = binary(vm, op, target, operand)
+    return counted(vm, binary(vm, op, target, operand))
+
+
+def counted(vm: Machine, result: Value) -> Value:
     if isinstance(result, Const) and type(result.value) is int and any(loop.approximate for loop, _ in vm.loops):
         return Const(result.value, costs.DATA)  # a counter runs on past the iterations that we sample
     return result

@@ -12,7 +12,7 @@ from bot.analysis.autograd import modes, writes
 from bot.analysis.guards import ALWAYS, NEVER, Guard, OutOfBudget
 from bot.analysis.machine import Finished, Machine
 from bot.analysis.python import calls, containers, expressions, imports, loops, objects, operators
-from bot.analysis.values import NONE, Class, Function, Lazy, Scope, Seq, Unknown, Value
+from bot.analysis.values import NONE, Class, Const, Function, Lazy, Scope, Seq, Unknown, Value
 
 _BINDINGS: Final = {
     "staticmethod": "static",
@@ -86,8 +86,15 @@ def rebind(vm: Machine, source: ast.expr, old: Value, new: Value) -> None:
             bind_name(vm, source.id, new)
 
 
+def _adds_to_itself(statement: ast.Assign) -> bool:
+    value = statement.value
+    return isinstance(value, ast.BinOp) and ast.unparse(value.left) == ast.unparse(statement.targets[0])
+
+
 def _assign(vm: Machine, statement: ast.Assign) -> None:
     value = expressions.evaluate(vm, statement.value)
+    if vm.loops and type(value) is Const and _adds_to_itself(statement):
+        value = operators.counted(vm, value)
     for target in statement.targets:
         assign(vm, target, value)
 
