@@ -1,0 +1,22 @@
+"""Puts the demo's comment into the README. Run: python -m tests.packaging.write_readme"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+README = ROOT / "README.md"
+SHOWN = re.compile(r"(?<=<!-- demo comment -->\n).*?(?=<!-- end of demo comment -->)", re.DOTALL)
+DEMO = ["diagnose", "demo/issue.md", "--repo", "demo/project", "--format", "markdown"]
+
+
+def quoted_demo_comment():
+    command = [sys.executable, "-c", "from bot.cli import main; main()", *DEMO]
+    comment = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, encoding="utf-8").stdout
+    unfolded = comment.partition("<details>")[0].strip()
+    return "".join(f"> {line}".rstrip() + "\n" for line in unfolded.splitlines()) + "\n"
+
+
+if __name__ == "__main__":
+    README.write_text(SHOWN.sub(lambda _: quoted_demo_comment(), README.read_text("utf-8")), "utf-8")
