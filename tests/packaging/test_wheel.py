@@ -65,7 +65,8 @@ def test_the_wheel_lists_every_rule(site):
     assert [rule for rule in load_rules() if rule not in listed] == []
 
 
-def test_an_editable_install_holds_no_copy_that_could_go_stale(tmp_path):
+def test_an_editable_install_points_at_the_checkout_and_copies_no_rules(tmp_path):
     with build("editable", tmp_path) as wheel:
-        [pointer] = [name for name in wheel.namelist() if ".dist-info/" not in name]
+        [pointer] = [name for name in wheel.namelist() if name.endswith(".pth")]
         assert wheel.read(pointer).decode().strip() == str(ROOT)
+        assert [name for name in wheel.namelist() if "/rules/" in name or name.endswith(".py")] == []

@@ -12,7 +12,7 @@ DEMO = ["diagnose", "demo/issue.md", "--repo", "demo/project", "--format", "mark
 
 
 def quoted_demo_comment():
-    command = [sys.executable, "-c", "from bot.cli import main; main()", *DEMO]
+    command = [sys.executable, "-m", "bot.cli", *DEMO]
     comment = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, encoding="utf-8").stdout
     unfolded = comment.partition("<details>")[0].strip()
     return "".join(f"> {line}".rstrip() + "\n" for line in unfolded.splitlines()) + "\n"
