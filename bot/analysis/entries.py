@@ -20,6 +20,7 @@ _MAIN_GUARD: Final = re.compile(r"\nif\s*\(?\s*__name__")
 _TOP_LEVEL_WORK: Final = re.compile(
     r"\n(?:for |while |with |[\w.]*(?:main|train|run|fit|backward)\w*\(|\S.*\.backward\()"
 )
+_TOP_LEVEL_CALL: Final = re.compile(r"\n(?:if .*:\s+)?(?!sys\.|os\.|warnings\.|print)[\w.]+\(")
 _IMPORT: Final = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.M)
 _CALLS_BACKWARD: Final = re.compile(r"[._]backward\(")
 _TRAINING_NAME: Final = re.compile(r"(?<![a-z])(?:(?:pre)?train|main|run|finetune)")
@@ -84,6 +85,8 @@ class Entries:
 
     def is_script(self, path: str) -> bool:
         text = "\n" + self.tree.text(path)
+        if _TRAINING_NAME.match(posixpath.basename(path).lower()) and _TOP_LEVEL_CALL.search(text):
+            return True
         return path.endswith(".ipynb") or bool(_MAIN_GUARD.search(text) or _TOP_LEVEL_WORK.search(text))
 
     def named_scripts(self) -> list[str]:
@@ -166,9 +169,8 @@ class Entries:
         for path in sorted(self.tree.python_paths, key=self._promise)[:150]:
             if not self.is_script(path):
                 continue
-            if not wanted and (path in training or _TRAINING_NAME.search(posixpath.basename(path).lower())):
-                yield path
-            elif not (wanted or training).isdisjoint(self.closure([path], limit=150)):
+            trains = not wanted and (path in training or _TRAINING_NAME.search(posixpath.basename(path).lower()))
+            if trains or not (wanted or training).isdisjoint(self.closure([path], limit=150)):
                 yield path
 
     def definitions(self, path: str) -> Iterator[tuple[str, ast.FunctionDef]]:
@@ -213,7 +215,7 @@ class Entries:
                 yield Entry("function", path, name, budget=30_000), node
 
     def model_files(self, reached: dict[str, int]) -> list[str]:
-        def promise(path: str) -> tuple[int, bool, int, bool, bool, int]:
+        def promise(path: str) -> tuple[int, bool, int, bool, int, int]:
             near = self._nearness(path)
             return (
                 -self.mentions(path),
@@ -225,7 +227,7 @@ class Entries:
             )
 
         def suspicion(path: str) -> int:
-            return min(len(_SUSPICIOUS.findall(self.tree.text(path))), 1)
+            return bool(_SUSPICIOUS.search(self.tree.text(path)))
 
         texts = ((path, self.tree.text(path)) for path in self.tree.python_paths)
         files = [path for path, text in texts if ("torch" in text or "nn." in text) and _is_model_file(text)]

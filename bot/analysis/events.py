@@ -85,6 +85,7 @@ class Storage:
 
     role: Role
     first_version: int | None = 0  # None: made by code that we did not see
+    first_shape: Shape = (-1,)
     root: Tensor | None = None
     owner: str = ""  # for the weights of an unseen module: its name
     has_grad: bool = False

@@ -10,7 +10,7 @@ from bot.analysis import costs
 from bot.analysis.events import Backward, Save, Site, Trace, Versions, Write
 from bot.analysis.guards import Guard
 from bot.analysis.kinds import Chain, Kind
-from bot.analysis.values import Tensor
+from bot.analysis.values import Instance, Tensor
 
 _MAX_WRITES: Final = 48
 _MAX_REPEATS: Final = 3
@@ -91,6 +91,14 @@ def views_to(tensor: Tensor) -> list[Tensor]:
     return views[::-1]
 
 
+def _is_reused(save: Save, step: Write, backward: Backward) -> bool:
+    """A graph that was built before a loop, and that each iteration runs through again."""
+    earlier = save.node.first_backward
+    if earlier is None or earlier is backward or earlier.site.node is not backward.site.node:
+        return False
+    return not save.site.loops and backward.site.iterates_after(step.site) is not None
+
+
 def _kind(save: Save, write: Write, backward: Backward | None) -> Kind:
     role = write.tensor.storage.role
     if write.form == "broadcast":
@@ -99,10 +107,7 @@ def _kind(save: Save, write: Write, backward: Backward | None) -> Kind:
     if is_carried and (write.form == "step" or save.node.first_backward is not backward):
         return Kind.CARRIED_GRAPH
     if write.form == "step":
-        earlier = save.node.first_backward
-        is_repeat = backward and earlier and earlier is not backward and earlier.site.node is backward.site.node
-        is_repeat = is_repeat and backward and backward.site.iterates_after(write.site) and not save.site.loops
-        return Kind.CARRIED_GRAPH if is_repeat else Kind.EARLY_STEP
+        return Kind.CARRIED_GRAPH if backward and _is_reused(save, write, backward) else Kind.EARLY_STEP
     if role in ("parameter", "buffer"):
         return Kind.PARAMETER_WRITE if role == "parameter" else Kind.BUFFER_WRITE
     if write.form == "flag":
@@ -142,6 +147,8 @@ def _hazards_of(trace: Trace, save: Save, backward: Backward | None, cost: float
         unwritten = guards.without(unwritten, write.guard)
         # What it takes to get to the training at all says little against a fault in it.
         needed = guards.cost(backward.reaching) * 0.8 if backward else 0.0
+        if write.form == "broadcast" and isinstance(write.module, Instance):  # nor does turning DDP on
+            needed = max(needed, guards.cost(guards.both(write.module.birth, base)) * 0.8)
         total, guesses = max(guards.cost(guard) - needed, cost), guards.assumptions(guard)
         if backward is None:
             total, guesses = total + _UNREACHED, [*guesses, costs.UNSEEN_BACKWARD]
@@ -167,8 +174,10 @@ def find_hazards(trace: Trace) -> list[Hazard]:
         for backward in trace.backwards
         for save, cost, is_freed in sorted(backward.spoiled, key=lambda entry: _unpacking_order(entry[0]))
     ]
+    # Weights and buffers are routinely updated or reloaded after a forward that nobody differentiates.
+    routine = ("parameter", "buffer") if trace.updates else ("parameter",)
     unreached = (save for save in reversed(trace.spoiled) if save.node.first_backward is None and save.op != "unseen")
-    reached += [(save, None, 0.0, False) for save in unreached if save.tensor.storage.role != "parameter"]
+    reached += [(save, None, 0.0, False) for save in unreached if save.tensor.storage.role not in routine]
     hazards: list[Hazard] = []
     repeats: dict[object, int] = {}
     for save, backward, cost, is_freed in reached:

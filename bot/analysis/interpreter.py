@@ -117,7 +117,8 @@ def _arguments(vm: Machine, function: Function, taken: int, needs_grad: bool) ->
     signature = function.node.args
     parameters = [*signature.posonlyargs, *signature.args]
     args: Args = []
-    for parameter in parameters[taken : len(parameters) - len(signature.defaults)]:
+    required = parameters[taken : len(parameters) - len(signature.defaults)]
+    for parameter in required or parameters[taken:][:needs_grad]:  # `forward(self, ids=None)` still gets its input
         value = Unknown(parameter.arg, is_named=True)
         if needs_grad and parameter.arg not in _NOT_TENSORS:
             value.node = Node("?", [], vm.site(), vm.tick())

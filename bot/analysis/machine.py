@@ -87,7 +87,7 @@ class Machine:
         self.command: tuple[str, ...] = ()  # the script's command line
         self.modules: dict[str, PyModule] = {}
         self.externals: dict[str, Value] = {}
-        self.summary_imports: dict[str, frozenset[str]] = {}
+        self.summary_imports: dict[str, frozenset[Hashable]] = {}
         self.conditions: dict[Hashable, Guard] = {}
         self.defaults: dict[ast.expr, Value] = {}
         self.stand_ins: dict[Hashable, Value] = {}
@@ -223,21 +223,21 @@ class Machine:
         return kept
 
     def _informative(self, options: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
-        """A model or config that we know stands in for a checkpoint that we do not, and for a second build of itself."""
+        """A model or config that we know stands in for a checkpoint that we do not, and for its own second build."""
         known = [option for option in options if isinstance(option[1], Instance | Dict)]
         if not known:
             return options
         cost = self.guards.cost
         guard, best = min(known, key=lambda option: cost(option[0]))
-        in_module = isinstance(self.frame.receiver, Instance) and "Module" in self.frame.receiver.cls.lineage
+        in_model = _is_own_model(self.frame.receiver)
         kept = []
         for other_guard, other in options:
             is_blank = isinstance(other, Unknown) and not (other.node or other.tensor or other.weight)
-            is_rebuild = isinstance(other, Instance) and isinstance(best, Instance) and other.cls is best.cls
-            is_rebuild = is_rebuild and not in_module and other.site.call is best.site.call and _is_own_model(best)
-            if other is not best and (is_blank or is_rebuild) and cost(guard) < cost(other_guard) + 0.1:
+            if other is best:
+                continue
+            if (is_blank or (not in_model and _are_rebuilds(best, other))) and cost(guard) < cost(other_guard) + 0.1:
                 guard = self.guards.either(guard, other_guard)
-            elif other is not best:
+            else:
                 kept.append((other_guard, other))
         return [(guard, best), *kept]
 
@@ -359,8 +359,14 @@ def _outermost() -> Frame:
     return Frame(top.scope, top, Call("", "", NOWHERE, None), ALWAYS)
 
 
-def _is_own_model(instance: Instance) -> bool:
-    return "Module" in instance.cls.lineage and not instance.cls.module.is_summary
+def _is_own_model(value: Value | None) -> bool:
+    return isinstance(value, Instance) and "Module" in value.cls.lineage and not value.cls.module.is_summary
+
+
+def _are_rebuilds(a: Value, b: Value) -> bool:
+    if not isinstance(a, Instance) or not isinstance(b, Instance):
+        return False
+    return a.cls is b.cls and a.site.call is b.site.call and _is_own_model(a)
 
 
 def _are_indistinct(values: list[Value]) -> bool:
@@ -376,5 +382,5 @@ def _are_indistinct(values: list[Value]) -> bool:
 
 def _identity(value: Value) -> Hashable:
     if isinstance(value, Const) and not value.doubt and value.site is None:
-        return type(value.value), value.value
+        return type(value.value).__name__, value.value
     return value

@@ -41,7 +41,7 @@ def _birth(storage: Storage, version: Version) -> _Birth:
     if node is None or not node.saves:
         return _Birth()
     op, has_bias = node.saves[0].op, "bias" in node.saves[0].needs_grad
-    rank = shapes.rank(storage.root.shape) if storage.root else None
+    rank = shapes.rank(storage.first_shape)
     if op == "linear" and has_bias and rank != 2:
         # Either a view of one addmm, or a matmul to which the bias is added in place.
         if rank is None or version < _FUSES_LINEAR_BIAS_SINCE:

@@ -76,9 +76,10 @@ def _entries(content: bytes | str) -> list[tuple[Node, Node]]:
     try:
         # YAML's scanner slows down quadratically on nesting, of which a right file has next to none.
         depth = 0
-        for token in yaml.scan(content, Loader=yaml.SafeLoader):  # type: ignore[no-untyped-call]
-            depth += token.id in ("[", "{", "<block sequence start>", "<block mapping start>")
-            depth -= token.id in ("]", "}", "<block end>")
+        for token in yaml.scan(content, Loader=yaml.SafeLoader):
+            kind = getattr(token, "id", "")
+            depth += kind in ("[", "{", "<block sequence start>", "<block mapping start>")
+            depth -= kind in ("]", "}", "<block end>")
             if depth > 10:
                 raise ConfigError("the file is nested too deeply", token.start_mark.line + 1)
         # Nodes keep their lines, and composing them neither builds objects nor expands aliases.

@@ -83,7 +83,7 @@ class _History:
     def _diagnose(self, tag: str) -> Diagnosis | None:
         if tag not in self._diagnoses:
             archive = self._archive(tag)
-            self._diagnoses[tag] = archive and self._analyse(replace(self._request, archive=archive))
+            self._diagnoses[tag] = self._analyse(replace(self._request, archive=archive)) if archive else None
         return self._diagnoses[tag]
 
     def _analyse(self, request: AnalysisRequest) -> Diagnosis | None:

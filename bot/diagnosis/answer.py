@@ -21,6 +21,7 @@ from bot.fixes.request import FixRequest
 from bot.report.model import Report
 from bot.source import SourceTree
 
+_IMPORT_STEPS = 40_000
 _PARTIAL = "The analysis used up its step budget before it had read everything."
 
 
@@ -38,7 +39,10 @@ def _with_fix(search: Search, cause: Cause, finding: Finding) -> Finding:
     candidate, setting = cause.candidate, search.setting
 
     def reanalyse(tree: SourceTree) -> Trace:
-        entry = replace(candidate.entry, backwards=len(candidate.hazard.trace.backwards))
+        trace, entry = candidate.hazard.trace, candidate.entry
+        # The first run may have found its imports already done by another entry point.
+        budget = entry.budget if trace.exhausted and entry.kind == "script" else entry.budget + _IMPORT_STEPS
+        entry = replace(entry, backwards=len(trace.backwards), budget=budget)
         return Interpreter(Repository(tree), search.contexts[candidate.hazard.trace]).run(entry)
 
     request = FixRequest(
@@ -94,7 +98,7 @@ def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
         verdict,
         report,
         tuple(findings),
-        rule and rule.id,
+        rule.id if rule else None,
         Facts(torch=setting.torch),
         setting.backward_is_foreign,
         unreadable=tree.unreadable,

@@ -8,6 +8,7 @@ from typing import Final
 
 from bot.analysis.events import Site, Version, Write
 from bot.analysis.hazards import Hazard, views_to
+from bot.analysis.kinds import Kind
 from bot.diagnosis.model import Facts, Finding, Place
 from bot.diagnosis.rules import rule_for
 from bot.report.model import Report
@@ -77,6 +78,7 @@ def companions_of(hazard: Hazard, hazards: Iterable[Hazard], version: Version) -
         for other in hazards
         if other is not hazard
         and version in other.versions
+        and (hazard.is_freed or not other.is_freed or other.kind is not Kind.CARRIED_GRAPH)
         and (other.backward is not None or other.write.site.key == hazard.write.site.key)
         and other.cost <= hazard.cost + 0.2
         and guards.cost(guards.both(hazard.guard, other.guard)) <= base + 0.2
@@ -104,8 +106,8 @@ def finding_of(
         place_of(tree, write),
         place_of(tree, hazard.save.site),
         facts,
-        origin and place_of(tree, origin),
-        backward and place_of(tree, backward),
+        place_of(tree, origin) if origin else None,
+        place_of(tree, backward) if backward else None,
         places_of(tree, _between(hazard), (write, hazard.save.site, origin)),
         places_of(tree, (one.site for one in writes_of((hazard, *companions))), (write,)),
         guesses=hazard.guesses,

@@ -198,5 +198,5 @@ def weigh(hazard: Hazard, entry: Entry, remoteness: float, report: Report, setti
     if hazard.backward is None and not hazard.trace.backwards and not hazard.trace.exhausted:
         remoteness += 0.8  # a script that only runs inference
     if hazard.is_freed:
-        evidence.against += 0.3 if "retain-graph" in report.tried else 1.0
+        evidence.against += 0.3 if "retain-graph" in report.tried else 1.3
     return Candidate(hazard, entry, version, evidence, remoteness)

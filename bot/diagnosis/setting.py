@@ -143,7 +143,7 @@ def _named_files(tree: SourceTree, report: Report) -> tuple[str, ...]:
     for name in names:
         paths = tree.match_frame(name) or tree.match_frame(f"{name}.py")
         by_words = sorted(paths, key=lambda path: -sum(part.lower() in report.words for part in path.split("/")))
-        found.update(dict.fromkeys(by_words[:3]))
+        found.update(dict.fromkeys(by_words[:12]))
     return tuple(found)
 
 

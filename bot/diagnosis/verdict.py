@@ -14,7 +14,6 @@ from bot.diagnosis.search import Search
 from bot.source import SourceTree
 
 _MARGIN: Final = 0.45
-_TWIN_MARGIN: Final = 0.15
 _MOST_AGAINST: Final = 1.5
 _MOST_ASSUMED: Final = 1.9
 _WORST_LOCATED: Final = 2.0
@@ -39,7 +38,7 @@ def causes_of(search: Search, ranked: list[Candidate]) -> list[Cause]:
     best: dict[object, Candidate] = {}
     for candidate in ranked:
         best.setdefault(candidate.key, candidate)
-    remaining, causes = list(best.values()), []
+    remaining, causes = list(best.values()), list[Cause]()
     while remaining and len(causes) < _MAX_SUSPECTS:
         first, *rest = remaining
         companions = companions_of(first.hazard, search.hazards[first.hazard.trace], first.version)
@@ -72,7 +71,7 @@ def judge(causes: list[Cause]) -> tuple[Verdict, list[Cause]]:
     is_unrivalled = all(rival.candidate.penalty >= first.penalty + _MARGIN for rival in plausible[1:])
     # Copies in other scripts are each right for their own run, and only one of those runs is the reporter's.
     copies = [twin for twin in plausible[0].twins if twin.entry.path != first.entry.path]
-    ties = [twin for twin in copies if twin.penalty < first.penalty + _TWIN_MARGIN]
+    ties = [twin for twin in copies if twin.penalty < first.penalty + _MARGIN]
     if ties:
         tied = [Cause(one, (), ()) for one in (first, *ties)]
         return Verdict.SUSPECTS, [*tied, *plausible[1:]][:_MAX_SUSPECTS]

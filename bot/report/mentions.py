@@ -34,7 +34,8 @@ _PROSE_WORDS = {
 }
 _WORD = Pattern(r"[a-z\d]++(?:[-_][a-z\d]++)*+")
 _SETTING = Pattern(
-    r"""(?<![\w-])(?<name>[A-Za-z_]\w{2,40}+) ?= ?(?:['"](?<text>[\w-]{1,40}+)['"]|(?<word>True|False|\d{1,6}+)(?![\w.]\w))""",
+    r"""(?<![\w-])(?<name>[A-Za-z_]\w{2,40}+) ?= ?"""
+    r"""(?:['"](?<text>[\w-]{1,40}+)['"]|(?<word>True|False|\d{1,6}+)(?![\w.]\w))""",
     ("=",),
 )
 _REMEDIES = {"inplace", "retain_graph", "broadcast_buffers"}  # what people try afterwards, not what they ran

@@ -35,7 +35,7 @@ def _save_rules(name: str, versions: tuple[Version, ...], device: str | None) ->
 def fresh(
     vm: Machine, shape: Shape, node: Node | None = None, dtype: str | None = None, role: Role = "result"
 ) -> Tensor:
-    storage = Storage(role, 0 if role == "result" else None)
+    storage = Storage(role, 0 if role == "result" else None, shape)
     storage.root = Tensor(storage, node, ALWAYS if node else NEVER, shape, dtype, vm.site(), vm.tick())
     return storage.root
 

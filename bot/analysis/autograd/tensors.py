@@ -198,7 +198,7 @@ def _cast(name: str, vm: Machine, tensor: Tensor, args: Args, keywords: Keywords
         result.dtype = wanted
         return result
 
-    if tensor.dtype or (wanted and graph.node_of(vm, tensor)):
+    if tensor.dtype or name in ("double", "float64") or (wanted and graph.node_of(vm, tensor)):
         return copied()
     return vm.branch(vm.assume(costs.GUESS, costs.SHARED_MEMORY), lambda: tensor, copied)
 

@@ -12,7 +12,20 @@ from bot.analysis.machine import Machine
 from bot.analysis.natives import argument, native
 from bot.analysis.python import containers, imports
 from bot.analysis.repository import shared_folders
-from bot.analysis.values import NONE, Args, Const, Dict, External, Keywords, PyModule, Seq, Unknown, Value, constant
+from bot.analysis.values import (
+    NONE,
+    Args,
+    Const,
+    Dict,
+    External,
+    Keywords,
+    Members,
+    PyModule,
+    Seq,
+    Unknown,
+    Value,
+    constant,
+)
 from bot.source.configs import load_config
 
 _YAML: Final = (".yaml", ".yml")
@@ -147,7 +160,9 @@ def _python_config(vm: Machine, path: str, depth: int) -> Dict:
         found = posixpath.normpath(posixpath.join(posixpath.dirname(path), str(constant(base))))
         if depth < 4 and found in vm.repository.tree:
             merge(vm, result, _python_config(vm, found, depth + 1))
-    own = {key: item for key, item in names.items() if isinstance(item, Const | Seq | Dict) and str(key)[0] != "_"}
+    own: Members = {
+        key: item for key, item in names.items() if isinstance(item, Const | Seq | Dict) and str(key)[0] != "_"
+    }
     merge(vm, result, Dict(own))
     return result
 

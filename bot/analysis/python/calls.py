@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import Final
 
 from bot.analysis import costs
@@ -35,6 +36,11 @@ from bot.analysis.values import (
 MORE_ARGUMENTS: Final = "*"
 MORE_KEYWORDS: Final = "**"
 _NOT_ENTERED: Final = External("function")
+_CHORE: Final = re.compile(
+    r"_*(load_(checkpoint|state_dict|pretrained|params|weights)|init(ialize)?_?(weight|param)|weights?_init"
+    r"|reset_param|save|print|plot|visuali[sz]e|model_info)\w*"
+)
+_CHANGES_MODEL: Final = re.compile(r"inplace|requires_grad|self\.\w+ *=[^=]|append\(|save_for_backward|backward\(")
 _MAX_DEPTH: Final = 70
 _MAX_RECURSION: Final = 4
 _DATA_CLASSES: Final = frozenset({"Dataset", "IterableDataset", "Sampler", "BatchSampler", "VisionDataset"})
@@ -120,6 +126,17 @@ def _is_too_deep(frame: Frame, function: Function, receiver: Value | None) -> bo
     return repeats > _MAX_RECURSION
 
 
+def _is_a_chore(vm: Machine, function: Function) -> bool:
+    """Loading, saving and initialising weights is slow to follow, and harmless while no graph is alive."""
+    frame = vm.frame
+    if vm.has_live_graph or not isinstance(frame.statement, ast.Expr) or frame.statement.value is not frame.node:
+        return False
+    if not _CHORE.fullmatch(function.name.rpartition(".")[2]):
+        return False
+    lines = vm.repository.tree.lines(function.module.path)[function.node.lineno : function.node.end_lineno]
+    return not any(_CHANGES_MODEL.search(line) for line in lines)
+
+
 def _is_of_interest(vm: Machine, function: Function, receiver: Value | None) -> bool:
     if isinstance(receiver, Instance) and "Module" in receiver.cls.lineage:
         return True
@@ -129,10 +146,13 @@ def _is_of_interest(vm: Machine, function: Function, receiver: Value | None) -> 
 def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords) -> Value:
     outer, node, module = vm.frame, function.node, function.module
     receiver = args[0] if args else None
-    if (not module.is_summary and _is_too_deep(outer, function, receiver)) or outer.depth > 2 * _MAX_DEPTH:
+    may_recurse = not module.is_summary or function.owner is None
+    if (may_recurse and _is_too_deep(outer, function, receiver)) or outer.depth > 2 * _MAX_DEPTH:
         return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
     starts_idling = False
     if not module.is_summary:
+        if _is_a_chore(vm, function):
+            return NONE
         if _is_of_interest(vm, function, receiver):
             vm.idle_since = None
         elif vm.is_idling():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from itertools import zip_longest
-from typing import Final
+from typing import Any, Final
 
 from bot.analysis import costs
 from bot.analysis.autograd import indexing, unseen
@@ -246,7 +246,7 @@ def _positions(items: list[Value]) -> list[Hashable]:
 
 def _sequence_item(vm: Machine, sequence: Seq, key: Value) -> Value:
     if isinstance(key, Slice):
-        bounds = [part.value if isinstance(part, Const) else ... for part in (key.start, key.stop, key.step)]
+        bounds: list[Any] = [part.value if isinstance(part, Const) else ... for part in (key.start, key.stop, key.step)]
         is_known = all(bound is None or type(bound) is int for bound in bounds) and bounds[2] != 0
         items = present(vm, sequence)
         part = items[slice(*bounds)] if is_known else list(items)

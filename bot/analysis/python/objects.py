@@ -97,6 +97,8 @@ def find_attribute(vm: Machine, holder: Value, name: str) -> Value | None:
             return value
         if (member := class_member(holder.cls, name)) is not None:
             return _bound(vm, member, holder)
+        if name == "get" and not holder.cls.lineage.isdisjoint(("Mapping", "MutableMapping")):
+            return Native(lambda vm, args, keywords: containers.get_item(vm, holder, args[0]))
         if name == "__class__":
             return holder.cls
         if name == "__dict__":

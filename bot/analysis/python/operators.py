@@ -185,7 +185,9 @@ def comparison(vm: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
         if is_tensor_like(vm, left) or is_tensor_like(vm, right):
             return functions.operate(vm, _ORDER[type(op)][0], left, right)
         if isinstance(left, Unknown) and not left.plain and not _is_text(right):
-            return vm.stand_ins.setdefault((type(op), left, containers.as_key(right)), Unknown())  # perhaps a mask
+            return vm.stand_ins.setdefault(
+                (_ORDER[type(op)][0], left, containers.as_key(right)), Unknown()
+            )  # perhaps a mask
     return vm.boolean(compare(vm, op, left, right))
 
 
