@@ -16,7 +16,7 @@ from bot.diagnosis.rule_model import Explanation, Rule, parse_version
 from bot.report.model import Report
 
 if TYPE_CHECKING:
-    from jinja2 import Environment, Template
+    from jinja2 import Environment
 
 __all__ = ["Explanation", "Rule", "RuleError", "explain", "load_rules", "rule_for", "rule_for_report"]
 
@@ -65,7 +65,7 @@ def explain(rule_id: str | None, facts: Facts, *, likely: bool = False) -> Expla
     parts = []
     for heading in SECTIONS:
         try:
-            text = " ".join(_template(root, path, heading).render(values).split())
+            text = " ".join(_environment(root).get_template(f"{path}#{heading}").render(values).split())
         except TemplateError as error:
             raise RuleError(f"{path}: {heading}: {error}") from error
         parts.append(text[:1].upper() + text[1:])
@@ -90,14 +90,20 @@ def _rules_in(root: Path) -> Mapping[str, Rule]:
 
 
 @cache
-def _template(root: Path, path: Path, heading: str) -> Template:
-    section = read_sections(path)[SECTIONS.index(heading)]
-    return _environment(root).from_string('{% import "phrases.md" as say with context %}' + section)
-
-
-@cache
 def _environment(root: Path) -> Environment:
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+    from jinja2 import Environment, FileSystemLoader, FunctionLoader, StrictUndefined
+
+    from bot.template_cache import template_cache
+
+    def source_of(name: str) -> str:
+        """A file under `root`, or one section of an explanation, named `PATH#HEADING`."""
+        path, _, heading = name.rpartition("#")
+        if heading not in SECTIONS:
+            return FileSystemLoader(root).get_source(environment, name)[0]
+        return '{% import "phrases.md" as say with context %}' + read_sections(Path(path))[SECTIONS.index(heading)]
 
     # The output is Markdown and `Facts` holds only our own words, so there is nothing to escape.
-    return Environment(loader=FileSystemLoader(root), undefined=StrictUndefined, autoescape=False)
+    environment = Environment(
+        loader=FunctionLoader(source_of), undefined=StrictUndefined, autoescape=False, bytecode_cache=template_cache()
+    )
+    return environment

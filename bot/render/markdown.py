@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -13,10 +12,10 @@ from urllib.parse import quote
 
 import jinja2
 
-from bot import __version__
 from bot.diagnosis.model import Diagnosis, Finding, Place
 from bot.render import escape, wording
 from bot.report.model import Report
+from bot.template_cache import template_cache
 
 Permalink = Callable[[str, int, int], str]  # path, first line, last line
 
@@ -122,20 +121,6 @@ def _fenced_within(text: str, language: str, limit: int) -> str:
     return block if len(block) <= limit else ""
 
 
-class _OptionalCache(jinja2.FileSystemBytecodeCache):
-    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        with suppress(OSError):  # a full or read-only disk only makes the next run slower
-            super().dump_bytecode(bucket)
-
-
-def _template_cache() -> jinja2.BytecodeCache | None:
-    """Compiling costs far more than rendering. Jinja keeps the result in a temporary folder private to the user."""
-    try:
-        return _OptionalCache(pattern=f"inplace-doctor-{__version__}-%s.cache")
-    except (OSError, RuntimeError):
-        return None
-
-
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -145,7 +130,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
-        bytecode_cache=_template_cache(),
+        bytecode_cache=template_cache(),
     )
     environment.filters.update(
         code=escape.code,
