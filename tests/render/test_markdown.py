@@ -145,3 +145,10 @@ def test_pull_request():
     assert title == "Fix in-place modification error in net.py"
     for part in ("net.py#L4", "needs review", REVIEW.caveats[0], "other.py#L4", "tests and training were not run"):
         assert part in body
+
+
+def test_an_early_step_names_its_caller_and_the_backward_that_fails():
+    diagnosis = located(facts=Facts("linear", "weight", "step()"), origin=place(1), backward_at=place(5))
+    named = ". That step is reached from `models/net.py:1`. The `backward()` that fails is at `models/net.py:5`.\n\n"
+    assert named in render_comment(diagnosis).partition("<details>")[0]
+    assert named in render_pull_request(diagnosis.findings[0])[1]
