@@ -10,7 +10,7 @@ from bot.analysis import costs
 from bot.analysis.events import Backward, Save, Site, Trace, Versions, Write
 from bot.analysis.guards import Guard
 from bot.analysis.kinds import Chain, Kind
-from bot.analysis.values import Instance, Tensor
+from bot.analysis.values import Tensor
 
 _MAX_WRITES: Final = 48
 _MAX_REPEATS: Final = 3
@@ -147,9 +147,9 @@ def _hazards_of(trace: Trace, save: Save, backward: Backward | None, cost: float
         unwritten = guards.without(unwritten, write.guard)
         # What it takes to get to the training at all says little against a fault in it.
         needed = guards.cost(backward.reaching) * 0.8 if backward else 0.0
-        if write.form == "broadcast" and isinstance(write.module, Instance):  # nor does turning DDP on
-            needed = max(needed, guards.cost(guards.both(write.module.birth, base)) * 0.8)
         total, guesses = max(guards.cost(guard) - needed, cost), guards.assumptions(guard)
+        if write.form == "broadcast":  # it takes several options to turn DDP on, but only one decision
+            total = min(total, costs.GUESS + total / 4)
         if backward is None:
             total, guesses = total + _UNREACHED, [*guesses, costs.UNSEEN_BACKWARD]
         writes = tuple(other for other in later if other.order >= write.order and guards.both(other.guard, guard))

@@ -76,7 +76,7 @@ class Maybe(Value):
 @dataclass(slots=True, eq=False, repr=False)
 class Seq(Value):
     items: list[Value]
-    kind: str = "list"  # or "tuple", "set", "range"
+    kind: str = "list"  # or "tuple", "set", "range", or "members" for a module's parameters or layers
     exact: bool = True  # False: the items are samples of a longer sequence
     birth: Guard = ALWAYS
     depth: int = 0  # the loops that were open when it was made

@@ -10,7 +10,7 @@ from bot.analysis.repository import Repository
 from bot.diagnosis.findings import finding_of, places_of
 from bot.diagnosis.model import Diagnosis, Facts, Finding, Fix, PastedCause, Verdict
 from bot.diagnosis.pasted import corrected_code, with_pasted_code
-from bot.diagnosis.ranking import is_traced
+from bot.diagnosis.ranking import disputes_trace, is_traced
 from bot.diagnosis.rules import load_rules, rule_for_report
 from bot.diagnosis.search import Search
 from bot.diagnosis.setting import setting_of
@@ -74,6 +74,9 @@ def _conclude(search: Search, with_replay: bool) -> tuple[Verdict, list[Finding]
     verdict, causes = judge(causes_of(search, search.explore()))
     is_borne_out = verdict is Verdict.LOCATED and is_traced(causes[0].candidate.hazard, setting)
     if not is_borne_out and (traced := traced_finding(search.tree, search.report, setting)):
+        rivals = [cause for cause in causes if disputes_trace(cause.candidate, setting)]
+        if rivals:  # the block may be forged, or come from another revision
+            return Verdict.SUSPECTS, [_finding(search, rivals[0]), replace(traced, fix=None)]
         return Verdict.LOCATED, [traced]
     findings = [_finding(search, cause) for cause in causes]
     if verdict not in (Verdict.LOCATED, Verdict.IN_REPORT):

@@ -11,7 +11,7 @@ from bot.report.model import Report
 from bot.source import SourceTree
 
 _SEPARATOR: Final = "\n# ---- next block ----\n"
-_SHORTEST_QUOTE: Final = 8
+_SHORTEST_QUOTE: Final = 16
 
 
 def with_pasted_code(tree: SourceTree, report: Report) -> SourceTree:
@@ -26,7 +26,7 @@ def is_quoted(tree: SourceTree, hazard: Hazard) -> bool:
     """Whether the pasted save and write are copied from a file of the repository, which is then to blame."""
     sites = [site for site in (hazard.write.site, hazard.save.site) if site.path == PASTED]
     lines = [tree.lines(PASTED)[site.line - 1].partition("#")[0].strip() for site in sites]
-    if any(len(line) < _SHORTEST_QUOTE for line in lines):
+    if sum(map(len, set(lines))) < _SHORTEST_QUOTE:
         return False
     return any(all(line in tree.text(path) for line in lines) for path in tree.python_paths)
 

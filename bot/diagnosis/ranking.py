@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Final
 
-from bot.analysis import shapes
+from bot.analysis import costs, shapes
 from bot.analysis.context import PASTED
 from bot.analysis.events import Site, Version
 from bot.analysis.hazards import Hazard
@@ -18,6 +18,7 @@ from bot.report.model import ErrorMessage, Report
 
 CONTRADICTION: Final = 4.0
 IN_TRAINING_LOOP: Final = frozenset({Kind.EARLY_STEP, Kind.CARRIED_GRAPH, Kind.DDP_BROADCAST, Kind.PARAMETER_WRITE})
+_NOT_TRACED: Final = 2.0
 _INTEGRAL: Final = frozenset({"int64", "int32", "int16", "int8", "uint8", "bool"})
 
 
@@ -126,6 +127,8 @@ def _weigh_message(error: ErrorMessage, predicted: Prediction, hazard: Hazard) -
     if predicted.node == UNKNOWN_NODE and storage.role == "argument" and names_an_activation(error):
         evidence.against -= 0.8  # layers are often handed an activation's output
     _weigh_counters(evidence, error, predicted)
+    if hazard.kind is Kind.DDP_BROADCAST and error.shape is None:
+        evidence.against += 0.8  # nothing says that the run was distributed
     if storage.role == "parameter" and error.expected_version == 0:
         evidence.against += 0.5  # initialising a layer writes its weight once
     if error.dtype is not None and predicted.dtype is not None:
@@ -150,6 +153,12 @@ def is_traced(hazard: Hazard, setting: Setting) -> bool:
     return any(passes_through(hazard.write.site, frame) for frame in setting.traced_writes)
 
 
+def disputes_trace(candidate: Candidate, setting: Setting) -> bool:
+    """It fits everything in the report but the pasted trace."""
+    fits = candidate.evidence.against - _NOT_TRACED <= 0.5 and candidate.hazard.cost <= costs.SHIPPED
+    return fits and not is_traced(candidate.hazard, setting)
+
+
 def _weigh_frames(evidence: Evidence, hazard: Hazard, report: Report, setting: Setting) -> None:
     backward = hazard.backward if hazard.backward and not hazard.backward.assumed else None
     needs_the_loop = hazard.kind in IN_TRAINING_LOOP
@@ -157,7 +166,7 @@ def _weigh_frames(evidence: Evidence, hazard: Hazard, report: Report, setting: S
         if is_traced(hazard, setting):
             evidence.agrees(3.0, "the pasted trace names the same line")
         else:
-            evidence.against += 2.0
+            evidence.against += _NOT_TRACED
     if backward is not None and backward.site.path == PASTED:
         evidence.support += 0.5
     elif setting.backward_is_foreign:

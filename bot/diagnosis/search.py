@@ -76,6 +76,10 @@ class Search:
         # A backward in the reporter's own code counts this much against every candidate alike.
         return _has_answer(self.candidates, slack + 0.5 * self.setting.backward_is_foreign)
 
+    def _is_tied(self) -> bool:
+        best = min(one.penalty for one in self.candidates)
+        return len({one.key for one in self.candidates if one.penalty < best + 0.2}) > 1
+
     def explore(self) -> list[Candidate]:
         if PASTED in self.tree:
             self._pasted_code()
@@ -85,7 +89,9 @@ class Search:
         if not self.has_answer():
             self._traceback_functions()
         is_foreign = self.setting.backward_is_foreign
-        if not self.has_answer() and not is_foreign and not (named and self.setting.backward_frames):
+        # A function on its own does not know which options its script gives it.
+        is_open = not self.has_answer() or (not self.scripts and self._is_tied())
+        if is_open and not is_foreign and not (named and self.setting.backward_frames):
             self._likely_scripts(named)
         for entry in () if self.has_answer() else self.entries.named_classes():
             self.run(entry, 0.3)
@@ -243,5 +249,5 @@ class Search:
             if line.partition("#")[0].strip() == text and (path, number) != site.key
         ]
         for entry in dict.fromkeys(self.entries.class_at(*place) for place in places[:3]):
-            if entry is not None and len(text) > 8:
+            if entry is not None:
                 self.run(entry, best.remoteness + 1.0)

@@ -17,7 +17,7 @@ _MARGIN: Final = 0.45
 _MOST_AGAINST: Final = 1.5
 _MOST_ASSUMED: Final = 1.9
 _WORST_LOCATED: Final = 2.0
-_WORST_SUSPECT: Final = 3.2
+_WORST_SUSPECT: Final = 3.0
 _MAX_SUSPECTS: Final = 3
 
 
@@ -60,6 +60,11 @@ def _is_sound(candidate: Candidate) -> bool:
     return fits and candidate.hazard.cost <= _MOST_ASSUMED
 
 
+def _doubts(candidate: Candidate) -> float:
+    """A copy whose sizes we could not work out is no less likely for it."""
+    return candidate.penalty + candidate.evidence.support
+
+
 def judge(causes: list[Cause]) -> tuple[Verdict, list[Cause]]:
     plausible = [cause for cause in causes if cause.candidate.penalty <= _WORST_SUSPECT]
     if plausible and _is_pasted(plausible[0]) and _is_sound(plausible[0].candidate):
@@ -71,7 +76,7 @@ def judge(causes: list[Cause]) -> tuple[Verdict, list[Cause]]:
     is_unrivalled = all(rival.candidate.penalty >= first.penalty + _MARGIN for rival in plausible[1:])
     # Copies in other scripts are each right for their own run, and only one of those runs is the reporter's.
     copies = [twin for twin in plausible[0].twins if twin.entry.path != first.entry.path]
-    ties = [twin for twin in copies if twin.penalty < first.penalty + _MARGIN]
+    ties = [twin for twin in copies if twin.penalty < first.penalty + _MARGIN or _doubts(twin) <= _doubts(first)]
     if ties:
         tied = [Cause(one, (), ()) for one in (first, *ties)]
         return Verdict.SUSPECTS, [*tied, *plausible[1:]][:_MAX_SUSPECTS]

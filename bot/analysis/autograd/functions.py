@@ -46,7 +46,18 @@ def torch_function(vm: Machine, dotted: str) -> Value | None:
         dotted = dotted.removeprefix(namespace)
     if graph.op_named(vm, dotted):
         return Native(partial(_call_function, dotted), dotted)
+    if dotted.startswith("_foreach_") and graph.op_named(vm, each := dotted.removeprefix("_foreach_")):
+        return Native(partial(_call_on_each, each), dotted)
     return tensors.creator(dotted)
+
+
+def _call_on_each(name: str, vm: Machine, args: Args, keywords: Keywords) -> Value:
+    columns = [containers.present(vm, arg) if isinstance(arg, Seq) else None for arg in args]
+    rows = (
+        [column[min(at, len(column) - 1)] if column else arg for arg, column in zip(args, columns, strict=True)]
+        for at in range(len(columns[0] or ()))
+    )
+    return Seq([call_op(vm, name, row, dict(keywords)) for row in rows])
 
 
 def _call_function(name: str, vm: Machine, args: Args, keywords: Keywords) -> Value:

@@ -76,7 +76,10 @@ def _members(vm: Machine, module: Instance) -> Iterator[_Member]:
     elif module.contents is not None:
         pairs += module.contents.items.items()
     for key, value in pairs:
-        if type(value) is Const:
+        if type(value) is Const or type(value) is Seq:
+            continue
+        if type(value) is Tensor:
+            yield ALWAYS, str(key) if isinstance(key, str | int) else None, value
             continue
         outer, value = (value.guard, value.value) if isinstance(value, Maybe) else (ALWAYS, value)
         name = str(key) if isinstance(key, str | int) else None
@@ -112,7 +115,7 @@ def _listing(vm: Machine, members: list[_Member], named: bool) -> Seq:
         item = Seq([number() if name is None else Const(name), value], "tuple") if named else value
         if vm.guards.both(guard, vm.path):
             items.append(item if vm.guards.implies(vm.path, guard) else Maybe(guard, item))
-    return Seq(items, birth=vm.path)
+    return Seq(items, "members", birth=vm.path)
 
 
 def _state(vm: Machine, module: Value, role: str, deep: bool = True) -> list[_Member]:

@@ -72,8 +72,8 @@ def _find_class(vm: Machine, args: Args, keywords: Keywords) -> Value:
     return vm.spread(args[0], pick)
 
 
-@native("importlib.import_module __import__")
-def _import_module(vm: Machine, args: Args, keywords: Keywords) -> Value:
+@native("importlib.import_module")
+def import_module(vm: Machine, args: Args, keywords: Keywords) -> Value:
     importer = vm.frame.module
 
     def load(name: Value) -> Value:
@@ -93,6 +93,21 @@ def _import_module(vm: Machine, args: Args, keywords: Keywords) -> Value:
         return vm.join([(guard, imports.load(vm, path)) for guard, path in paths if path is not None])
 
     return vm.spread(argument(args, keywords, 0, "name"), load)
+
+
+@native("__import__")
+def _import(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """Without a `fromlist` it gives the top package."""
+    name = vm.likeliest(argument(args, keywords, 0, "name"))
+    if isinstance(name, Const) and isinstance(name.value, str) and len(args) < 4 and "fromlist" not in keywords:
+        return imports.absolute(vm, name.value.partition(".")[0], vm.frame.module)
+    return import_module(vm, args, keywords)
+
+
+def loaded_module(vm: Machine, name: Value) -> Value:
+    """`sys.modules[name]`"""
+    own = vm.frame.module
+    return own if name is own.scope.names.get("__name__") else import_module(vm, [name], {})
 
 
 @native("globals")

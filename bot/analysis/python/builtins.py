@@ -95,6 +95,15 @@ def _nothing(vm: Machine, args: Args, keywords: Keywords) -> Value:
     return Unknown(plain=True)
 
 
+def _operator(op: ast.operator, in_place: bool, vm: Machine, args: Args, keywords: Keywords) -> Value:
+    return (operators.augmented if in_place else operators.binary)(vm, op, args[0], argument(args, keywords, 1))
+
+
+for _name, _op in {"add": ast.Add(), "sub": ast.Sub(), "mul": ast.Mult(), "truediv": ast.Div()}.items():
+    native(f"operator.{_name}")(partial(_operator, _op, False))
+    native(f"operator.i{_name}")(partial(_operator, _op, True))
+
+
 @native("slice")
 def _slice(vm: Machine, args: Args, keywords: Keywords) -> Value:
     return Slice(*([NONE, *args, NONE] if len(args) == 1 else [*args, NONE, NONE, NONE][:3]))

@@ -212,6 +212,8 @@ def get_item(vm: Machine, holder: Value, key: Value) -> Value:
             return calls.call_method(vm, holder, "__getitem__", [key])
         if holder.contents is not None:
             return get_item(vm, holder.contents, key)
+    if isinstance(holder, External) and holder.name == "sys.modules":
+        return registries.loaded_module(vm, key)
     if isinstance(holder, Class | External):  # Generic[T]
         return holder
     return strings.get_item(holder, key) if isinstance(holder, Const) else Unknown()

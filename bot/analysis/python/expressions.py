@@ -70,7 +70,12 @@ def _loaded(vm: Machine, node: ast.expr, value: Value) -> None:
 
 
 def _name(vm: Machine, node: ast.Name) -> Value:
-    value = lookup(vm, node.id)
+    frame = vm.frame
+    value = frame.scope.names.get(node.id)
+    if value is None or type(value) is Choice or type(value) is Lazy:
+        value = lookup(vm, node.id)
+    if frame.fixed_site is not None:
+        return value
     if type(value) in _HOLDS_TENSORS or (type(value) is Unknown and (value.node or value.tensor)):
         _loaded(vm, node, value)
     return value
@@ -98,8 +103,9 @@ def _spliced(vm: Machine, nodes: list[ast.expr]) -> tuple[list[Value], bool]:
     for node in nodes:
         if type(node) is ast.Starred:
             sequence = containers.as_sequence(vm, evaluate(vm, node.value))
-            items += sequence.items
-            exact &= sequence.exact
+            room = max(containers.MAX_ITEMS - len(items), 0)
+            items += sequence.items[:room]
+            exact &= sequence.exact and len(sequence.items) <= room
         else:
             items.append(evaluate(vm, node))
     return items, exact

@@ -61,6 +61,13 @@ class _Progress:
             return False
         return (count > 5 and position < count - 1) or not _uses_target(self.loop.node)
 
+    def needs_a_third(self) -> bool:
+        """A carried state that starts without a gradient fails only in the third iteration."""
+        recent = self.vm.trace.backwards[self.first_backward :]
+        if self.done != 2 or self.vm.steps - self.first_step > _DEAR_LOOP_STEPS:
+            return False
+        return any(one.retains and one.parameters for one in recent) and not any(one.spoiled for one in recent)
+
     def has_seen_enough(self) -> bool:
         if self.done and self.vm.is_idling():
             return True
@@ -71,15 +78,9 @@ class _Progress:
         if self.done == 1 and backwards and self.vm.steps - self.first_step > _DEAR_TRAINING_STEPS:
             # Once is enough if an inner loop has repeated the training step already, or no state is in question.
             return len(set(backwards)) < len(backwards) or not self.vm.context.blames_state
-        if self.done == 2 and not is_dear and _holds_stale_graph(self.vm, backwards):
+        if self.needs_a_third():
             return False
         return self.done > 1 and (is_dear or len(backwards) > 2 or (bool(backwards) and self.loop.approximate))
-
-
-def _holds_stale_graph(vm: Machine, backwards: list[Located]) -> bool:
-    """A carried state that starts without a gradient fails only in the third iteration."""
-    recent = vm.trace.backwards[-len(backwards) :] if backwards else []
-    return any(backward.retains for backward in recent) and not any(backward.spoiled for backward in recent)
 
 
 def _uses_target(loop: Located) -> bool:
@@ -95,9 +96,12 @@ def each(vm: Machine, node: Located, iterable: Value, body: Callable[[Value], No
     with _running(vm, loop):
         progress = _Progress(vm, loop, sequence.kind == "range" or not sequence.exact)
         items = list(sequence.items)
+        is_sampled = not sequence.exact and len(items) == 2
         for position, item in enumerate(items):
             if not vm.path:
                 break
+            if sequence.kind == "members" and vm.idle_since is not None:
+                vm.idle_since = vm.effort  # an optimizer's parameter groups must come out whole
             if sequence.kind == "range" and position >= 2 and progress.can_skip(position, len(items)):
                 loop.approximate = True
                 continue
@@ -110,6 +114,8 @@ def each(vm: Machine, node: Located, iterable: Value, body: Callable[[Value], No
                 absent, vm.path = vm.guards.without(vm.path, item.guard), present
                 progress.iterate(partial(body, item.value))
                 vm.path = vm.guards.either(vm.path, absent)
+        if is_sampled and vm.path and not isinstance(items[1], Maybe) and progress.needs_a_third():
+            progress.iterate(partial(body, items[1]))
 
 
 def run_for(vm: Machine, statement: ast.For) -> None:
