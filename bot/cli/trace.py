@@ -62,7 +62,7 @@ def _print_rule_and_patch(block: str, root: Path) -> None:
         progress("Reading the source for a patch")
         diagnosis = doctor.diagnose(parse_report(block), Checkout(root).tree(None))
     if diagnosis.verdict is Verdict.LOCATED:
-        print_diagnosis(diagnosis, Console(stderr=True))
+        print_diagnosis(diagnosis, Console(stderr=True), traced_here=True)
         return
     # The other verdicts are guesses that end in advice to run the tracer.
     notice("No patch: the trace could not be tied to a line of the source in this folder.")

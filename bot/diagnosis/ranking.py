@@ -62,7 +62,7 @@ def _weigh_node(evidence: Evidence, error: ErrorMessage, predicted: str | None) 
         return
     reported = node_stem(error.grad_fn.removeprefix("struct ")) if error.grad_fn else None
     if predicted == reported:
-        named = f"torch would name this tensor's node `{predicted}`, as the message does"
+        named = f"torch would name this tensor after a `{predicted}` node, as the message does"
         evidence.agrees(0.0, named if predicted else "torch would name no node for this tensor, as in the message")
     elif predicted == UNKNOWN_NODE:
         evidence.against += 1.0 if reported else 2.0
@@ -164,7 +164,7 @@ def _weigh_frames(evidence: Evidence, hazard: Hazard, report: Report, setting: S
     needs_the_loop = hazard.kind in IN_TRAINING_LOOP
     if setting.traced_writes:
         if is_traced(hazard, setting):
-            evidence.agrees(3.0, "the pasted trace names the same line")
+            evidence.agrees(3.0, "the run-time trace names the same line")
         else:
             evidence.against += _NOT_TRACED
     if backward is not None and backward.site.path == PASTED:

@@ -101,7 +101,8 @@ def _render(name: str, link: _Links, **values: object) -> str:
 
 def _excerpt(finding: Finding) -> str:
     """The save and the write as one short block of code."""
-    roles = [(finding.origin, "sets up the write"), (finding.saved_at, "saves it"), (finding.write, "overwrites it")]
+    leads = "leads to the step" if finding.facts.writer == "step()" else "sets up the write"
+    roles = [(finding.origin, leads), (finding.saved_at, "saves it"), (finding.write, "overwrites it")]
     if (finding.saved_at.path, finding.saved_at.line) == (finding.write.path, finding.write.line):
         roles[1:] = [(finding.write, "saves it and overwrites it")]
     lines = []

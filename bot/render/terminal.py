@@ -28,7 +28,9 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _CODE_OR_BOLD = re.compile(r"(`+)(.+?)\1(?!`)|\*\*(.+?)\*\*")
 
 
-def print_diagnosis(diagnosis: Diagnosis, console: Console | None = None, *, suggest_apply: bool = False) -> None:
+def print_diagnosis(
+    diagnosis: Diagnosis, console: Console | None = None, *, suggest_apply: bool = False, traced_here: bool = False
+) -> None:
     page = _Page(console)
     if not diagnosis.report.detected:
         page.heading("not-detected", "this is not PyTorch's in-place modification error.", "bold")
@@ -46,7 +48,7 @@ def print_diagnosis(diagnosis: Diagnosis, console: Console | None = None, *, sug
         _print_tracer(page)
     else:
         _print_cause(page, findings[0], diagnosis)
-    page.listing("What was run", wording.what_ran(findings))
+    page.listing("What was run", wording.what_ran(findings, traced_here=traced_here))
     page.listing("This answer is partial", map(wording.sentence, diagnosis.limits))
     page.listing("Could not read", (Text(one_line(f"{path}: {reason}")) for path, reason in diagnosis.unreadable))
     if suggest_apply and diagnosis.verdict is Verdict.LOCATED and findings and findings[0].fix:

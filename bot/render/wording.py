@@ -77,8 +77,10 @@ def sentence(text: str) -> str:
     return text if not text or text[-1] in ".!?" else f"{text}."
 
 
-def what_ran(findings: tuple[Finding, ...]) -> list[str]:
+def what_ran(findings: tuple[Finding, ...], *, traced_here: bool = False) -> list[str]:
     """Exactly what was run and what was only read."""
+    if traced_here:
+        return ["Your command ran under the tracer. The patch comes from reading the source, and was not run."]
     read = "The source was read, not run. " if findings else ""
     lines = [f"{read}No code from the repository or the report was executed."]
     for number, finding in enumerate(findings, 1):
@@ -94,10 +96,9 @@ def _checks(finding: Finding) -> list[str]:
     if finding.traced_only:
         lines.append("This rests on a pasted trace. Its lines exist in the source, but the run cannot be verified.")
     if replay := finding.replay:
-        torch = f"torch {prose(replay.torch)}" if replay.torch else "torch"
         outcome = {
-            "confirmed": f"A miniature of this op chain was replayed on {torch}, and confirmed the fault.",
-            "contradicted": f"A miniature of this op chain was replayed on {torch}, and **contradicted** this reading.",
+            "confirmed": "A replay confirmed the fault.",
+            "contradicted": "A replay **contradicted** this reading.",
             "not-applicable": "A replay on torch could not check this op chain.",
         }[replay.status]
         scope = "That checks the op chain, not that the repository executes it."

@@ -135,10 +135,10 @@ def _run(miniature: Miniature, strategy: Strategy | None) -> tuple[Status, str]:
     except _REFUSALS:
         return "confirmed", f"{raises} (the fix was not replayed)"
     if fixed is None:
-        return "contradicted", f"{raises}, and still does with the {strategy} fix"
+        return "contradicted", f"{raises}, and still does with the fix"
     if not _same(fixed, reference):
-        return "contradicted", f"{raises}, and with the {strategy} fix differs from {miniature.reference_name}"
-    return "confirmed", f"{raises}, and with the {strategy} fix computes the same as {miniature.reference_name}"
+        return "contradicted", f"{raises}, and with the fix differs from {miniature.reference_name}"
+    return "confirmed", f"{raises}, and with the fix computes the same as {miniature.reference_name}"
 
 
 def _execute(program: Program) -> list[Tensor] | None:

@@ -37,7 +37,7 @@ def test_a_file_is_diagnosed_against_the_current_folder_and_a_pipe_gets_plain_te
     done = cli("diagnose", "error.log", "--replay")
     assert (done.returncode, done.stderr) == (0, b"")
     assert done.stdout.startswith(b"located: models/net.py:4") and b"\x1b" not in done.stdout
-    assert b"was replayed on torch, and confirmed" in b" ".join(done.stdout.split())
+    assert b"A replay confirmed the fault" in b" ".join(done.stdout.split())
     assert (project / "models/net.py").read_bytes() == SOURCE
 
 

@@ -63,7 +63,7 @@ REPAIRED = [
 def test_a_real_hazard_and_its_fix_are_confirmed(hazard, strategy):
     outcome = here(hazard, strategy)
     assert outcome.status == "confirmed"
-    assert f"with the {strategy} fix computes the same" in outcome.detail
+    assert "with the fix computes the same" in outcome.detail
     assert torch.__version__.startswith(outcome.torch)
 
 

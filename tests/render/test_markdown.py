@@ -52,7 +52,7 @@ def test_without_a_fix_the_change_is_given_in_words():
         (None, "Nothing was replayed", "miniature"),
         (Replay("confirmed", "It raised.", "2.13.0"), "not that the repository executes it", "Nothing was replayed"),
         (Replay("contradicted", "It ran.", "2.13.0"), "**contradicted**", "confirmed"),
-        (Replay("not-applicable", "It needs CUDA."), "could not check this op chain. It needs CUDA.", "was replayed"),
+        (Replay("not-applicable", "It needs CUDA."), "could not check this op chain. It needs CUDA.", "confirmed"),
     ],
 )
 def test_says_what_was_run(replay, said, unsaid):
