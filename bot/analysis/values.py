@@ -55,6 +55,7 @@ class Unknown(Value):
     weight: Tensor | None = None  # stands for its parameters, once it is used as a module
     pattern: str | None = None  # for a string with known parts: a glob
     consumer: Save | None = None  # unseen code was given it whole, and may have saved any tensor in it
+    guesses: int = 0  # the strings that it has been compared with
     shape_of: Tensor | None = None
 
 

@@ -84,7 +84,7 @@ def test_a_trace_that_the_analysis_bears_out_is_a_clue(error):
     diagnosis = ask(block(error, 6), {"train.py": PLAIN})
     assert_located(diagnosis, {"train.py": PLAIN})
     assert not diagnosis.findings[0].traced_only
-    assert any("pasted trace" in clue for clue in diagnosis.findings[0].clues)
+    assert any("run-time trace" in clue for clue in diagnosis.findings[0].clues)
 
 
 def test_a_trace_locates_what_the_analysis_cannot_see_but_its_fix_is_not_safe(error):

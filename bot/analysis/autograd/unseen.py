@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from typing import Final
 
 from bot.analysis import costs, shapes
-from bot.analysis.autograd import graph, indexing, observers, optimizers, tensors
+from bot.analysis.autograd import graph, indexing, modules, observers, optimizers, tensors
 from bot.analysis.guards import ALWAYS, NEVER, Guard
 from bot.analysis.machine import Machine
 from bot.analysis.python import calls, containers, imports, objects
@@ -90,6 +90,8 @@ _CUTS_THE_GRAPH: Final = frozenset(
         "load_state_dict",
     ]
 )
+_MAX_NAME_GUESSES: Final = 3
+_WRAPS_A_MODEL: Final = re.compile(r"(?i)parallel|convert|wrap|ddp|fsdp|norm$|peft_model")
 _NO_MODEL: Final = re.compile(r"(?i)tokenizer|vocab|logger|writer|meter|loader|dataset|scheduler|^env|visuali[sz]er")
 _LAYER_NAMES: Final = frozenset(
     [
@@ -191,6 +193,10 @@ def equals(vm: Machine, unknown: Unknown, other: Const) -> Guard | None:
     key = (unknown, "==", other.value)
     if key not in vm.conditions:
         is_named = vm.is_mentioned(other.value)
+        unknown.guesses += not is_named
+        if not is_named and unknown.guesses > _MAX_NAME_GUESSES and vm.tolerance < costs.SHIPPED:
+            vm.trace.pruned = True  # a long `elif` chain would build every model that the repository has
+            return NEVER
         vm.conditions[key] = vm.guards.fresh(0.0 if is_named else costs.DATA, costs.SHIPPED if is_named else costs.DATA)
     return vm.conditions[key]
 
@@ -254,6 +260,8 @@ def _call_method(vm: Machine, receiver: Unknown, name: str, args: Args, keywords
 
 def call_unseen(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> Value:
     given = [*args, *keywords.values()]
+    if given and _WRAPS_A_MODEL.search(getattr(callee, "name", "")) and modules.is_module(vm.likeliest(given[0])):
+        return given[0]
     if isinstance(callee, Unknown) and callee.parent is not None:
         result = _call_method(vm, callee.parent, callee.name, args, keywords)
         if result is not None:

@@ -66,12 +66,12 @@ def _candidates(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> list[str
     shipped = [one for one in tree.paths if one.endswith(suffixes) and not _NOT_A_CONFIG.search(one)]
     if suffixes == (".py",):
         shipped = [
-            one for one in shipped if re.search("(?i)conf|cfg", one) and re.search(r"\nmodel\w* ?=", tree.text(one))
+            one for one in shipped if re.search("(?i)conf|cfg", one) and re.search(r"(?m)^model\w* ?=", tree.text(one))
         ]
     if pattern := getattr(path, "pattern", None):
         shipped = [one for one in shipped if fnmatchcase(one, "*" + posixpath.basename(pattern))] or shipped
     elif suffixes == (".json",) and not spelled:
-        shipped = [one for one in shipped if "conf" in one.lower() or "cfg" in one.lower()]
+        shipped = [one for one in shipped if re.search("(?i)conf|cfg|option|exps?/|param", one)]
     if spelled:  # a model's config can be swapped for another, but not for a data set's
         keys = _top_level_keys(vm, spelled[0])
         shipped = [one for one in shipped if 2 * len(keys & _top_level_keys(vm, one)) > len(keys)]
@@ -151,6 +151,13 @@ def _load_json(vm: Machine, args: Args, keywords: Keywords) -> Value:
     path = (file.members or {}).get("path") if isinstance(file, Unknown) else None
     hint = str(constant(path, "") or getattr(path, "name", "")).lower()
     return _load(vm, file, (".json",)) if any(word in hint for word in ("conf", "cfg", "opt", "param")) else Unknown()
+
+
+@native("json.loads")
+def _load_json_text(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """Config readers strip comments from the text first, which loses the file's name."""
+    is_reader = re.search("conf|option", posixpath.basename(vm.frame.call.path))
+    return _load(vm, Unknown(), (".json",)) if is_reader and not vm.loops else Unknown(plain=True)
 
 
 def _python_config(vm: Machine, path: str, depth: int) -> Dict:

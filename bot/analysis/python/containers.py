@@ -214,6 +214,8 @@ def get_item(vm: Machine, holder: Value, key: Value) -> Value:
             return get_item(vm, holder.contents, key)
     if isinstance(holder, External) and holder.name == "sys.modules":
         return registries.loaded_module(vm, key)
+    if isinstance(holder, External) and holder.name in ("sys.argv", "os.environ"):
+        return vm.stand_ins.setdefault((holder, as_key(key)), number())
     if isinstance(holder, Class | External):  # Generic[T]
         return holder
     return strings.get_item(holder, key) if isinstance(holder, Const) else Unknown()
