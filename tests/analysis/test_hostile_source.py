@@ -30,6 +30,7 @@ SURVIVED = {
     "repeated list": "a = [0] * 10 ** 11\n",
     "doubled list": "a = [0]\n" + "a = a + a\n" * 60,
     "list extended by itself": "a = [0]\n" + "a.extend(a)\na += a\n" * 30,
+    "list unpacked into itself": "a = [0]\n" + "a = [*a, *a]\n" * 60,
     "nested tuples": "a = (0,)\n" + "a = (a, a)\n" * 60 + "b = {a: 1}\nc = str(a)\nd = a == a\n",
     "list that holds itself": "import copy\na = []\na.append(a)\nb = copy.deepcopy(a)\nc = str(a)\nd = a == b\n",
     "tower of powers": "n = 9 ** 9 ** 9 ** 9\nm = 1 << 10 ** 12\nk = pow(9, 10 ** 12)\n",

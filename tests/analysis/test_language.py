@@ -260,7 +260,7 @@ case(
     """
     h, net = torch.zeros(3, 4), nn.Linear(4, 4)
     optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
-    for step in range(5):
+    for step in range(100):
         h = net(h)
         h.sum().backward(retain_graph=True)
         optimizer.step()  # overwrites

@@ -102,3 +102,9 @@ def test_two_values_that_nothing_selects_are_only_suspects(error):
     diagnosis = ask(fenced(error), {"model.py": MODEL, "train.py": NO_DEFAULT})
     assert (diagnosis.verdict, set(blamed(diagnosis))) == ("suspects", set(WRITES.values()))
     assert all(finding.fix is None for finding in diagnosis.findings)
+
+
+def test_a_traceback_cut_to_its_last_frame_still_ranks_the_default_first(error):
+    frame = 'Traceback (most recent call last):\n  File "model.py", line 10, in train\n    y.sum().backward()\n'
+    diagnosis = ask(fenced(frame + error), {"model.py": MODEL, "train.py": ARGPARSE.replace("MODE", "scale")})
+    assert blamed(diagnosis)[:1] == [WRITES["scale"]]

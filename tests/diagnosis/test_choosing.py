@@ -62,17 +62,17 @@ BLOCKS = code("""
     class Used(nn.Module):
         def forward(self, x):
             out = x.relu()
-            out += x / 2  # overwrites
+            out += x  # overwrites
             return out
     class Twin(nn.Module):
         def forward(self, x):
             out = x.relu()
-            out += x / 2
+            out += x
             return out
     class Sound(nn.Module):
         def forward(self, x):
             out = x * 2
-            out += x / 2
+            out += x
             return out
 """)
 USES_ONE = {

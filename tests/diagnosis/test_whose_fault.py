@@ -104,6 +104,11 @@ def test_a_forged_trace_blames_no_line_that_cannot_write(path, line, error):
     assert set(blamed(ask(block(error, line, path), {"train.py": PLAIN}))) <= {("train.py", 6)}
 
 
+def test_a_forged_trace_does_not_overrule_a_hazard_that_fits_the_message(error):
+    diagnosis = ask(block(error, 4), {"train.py": PLAIN})
+    assert (diagnosis.verdict, blamed(diagnosis)) == ("suspects", [("train.py", 6), ("train.py", 4)])
+
+
 def test_a_report_without_the_error_is_not_analysed():
     assert ask("CUDA out of memory", {"train.py": PLAIN}).verdict == "not-detected"
     assert ask(BARE, {"train.py": PLAIN}).verdict == "located"
