@@ -100,7 +100,7 @@ class Entries:
         models = [(path, name) for path, name in found if "def forward" in self.tree.text(path) and not name.istitle()]
         models += [(path, name) for path, name in found if re.search(r"\d", name) and name.istitle()]
         ranked = sorted(models, key=lambda pair: (is_sideshow(pair[0]), -len(pair[1]), -self.mentions(pair[0])))
-        return [Entry("class", path, name, costs.SHIPPED, budget=60_000) for path, name in ranked[:3]]
+        return [Entry("class", path, name, costs.SHIPPED, budget=80_000) for path, name in ranked[:3]]
 
     def imported_by(self, path: str) -> list[str]:
         if path not in self._imports:

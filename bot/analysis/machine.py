@@ -91,6 +91,7 @@ class Machine:
         self.conditions: dict[Hashable, Guard] = {}
         self.defaults: dict[ast.expr, Value] = {}
         self.stand_ins: dict[Hashable, Value] = {}
+        self.barren: set[ast.AST] = set()  # functions, such as docstring decorators, that idled during an import
         self.entered: set[ast.AST] = set()
         self._leads_to_training: dict[ast.AST, bool] = {}
         self.frame = _outermost()

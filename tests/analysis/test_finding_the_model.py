@@ -93,3 +93,9 @@ def test_importing_does_not_follow_stars_for_a_builtin():
     files = {f"big/m{n}.py": f"from .m{n + 1} import *" for n in range(300)}
     files |= {"big/__init__.py": "from .m0 import *\nkinds = frozenset()", "train.py": "from big import kinds\nkinds"}
     assert trace_of(files).steps < 50
+
+
+def test_a_decorator_that_only_idles_is_followed_once():
+    helpers = "def documented(cls):\n    for n in [0] * 200:\n        cls.note = n\n    return cls\n"
+    classes = "".join(f"@documented\nclass C{n}:\n    pass\n" for n in range(100))
+    assert trace_of({"many.py": helpers + classes, "train.py": "import many\nmany.C0"}).steps < 1000

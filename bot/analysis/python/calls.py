@@ -155,7 +155,7 @@ def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords
             return NONE
         if _is_of_interest(vm, function, receiver):
             vm.idle_since = None
-        elif vm.is_idling():
+        elif vm.is_idling() or (vm.importing and node in vm.barren):
             return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
         elif starts_idling := vm.idle_since is None:
             vm.idle_since = vm.effort
@@ -182,6 +182,8 @@ def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords
     finally:
         vm.frame, vm.path, vm.grad_enabled = outer, path, grad_enabled
         if starts_idling:
+            if vm.importing and vm.is_idling():
+                vm.barren.add(node)
             vm.idle_since = None
 
 
