@@ -30,6 +30,7 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(PIP) --editable .
+	@$(BIN)/python -m compileall -q bot
 	@touch $@
 
 # The op table was generated on the torch release that constraints.txt names.

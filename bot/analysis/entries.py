@@ -14,7 +14,7 @@ from bot.analysis import costs
 from bot.analysis.context import Context
 from bot.analysis.interpreter import Entry
 from bot.analysis.repository import Repository, shared_folders
-from bot.analysis.writers import MAY_WRITE, may_write
+from bot.analysis.writers import MAY_WRITE, may_write, suspicion
 
 _MAIN_GUARD: Final = re.compile(r"\nif\s*\(?\s*__name__")
 _TOP_LEVEL_WORK: Final = re.compile(
@@ -222,12 +222,9 @@ class Entries:
                 path not in reached,
                 -near,
                 is_sideshow(path),
-                -suspicion(path),
+                -suspicion(self.tree.text(path)),
                 reached.get(path, 0),
             )
-
-        def suspicion(path: str) -> int:
-            return bool(_SUSPICIOUS.search(self.tree.text(path)))
 
         texts = ((path, self.tree.text(path)) for path in self.tree.python_paths)
         files = [path for path, text in texts if ("torch" in text or "nn." in text) and _is_model_file(text)]
@@ -261,9 +258,6 @@ class Entries:
         for statement in body:
             if isinstance(statement, ast.FunctionDef) and may_write(statement):
                 yield Entry("function", path, statement.name, costs.OVERRIDE, budget=5_000), [statement]
-
-
-_SUSPICIOUS: Final = re.compile(r"[-+*/]= *[a-zA-Z(]|squeeze_\(|Dropout\w*\(.*True|\] *= ")
 
 
 def _is_model_file(text: str) -> bool:

@@ -4,9 +4,24 @@ from __future__ import annotations
 
 import ast
 import re
+from itertools import islice
 from typing import Final
 
 MAY_WRITE: Final = re.compile(r"[-+*/]= |[-+*/]=\w|\] *= |[a-z]_\(|inplace|\(True\)|, *True\)")
+_AUGMENTED: Final = re.compile(r" [-+*/]= [a-zA-Z(]")
+_ACTIVATION: Final = re.compile(r"(?i)relu|act|sigmoid|tanh|softmax|exp\(")
+_OTHER_WRITES: Final = ("squeeze_(", "] = ", "Dropout(")
+
+
+def suspicion(text: str) -> int:
+    """Orders files: 2 where an augmented assignment follows an activation, 1 for any other likely write."""
+    writes = [match.start() for match in islice(_AUGMENTED.finditer(text), 200)]
+    for start in writes:
+        *earlier, line = text[max(start - 400, 0) : start].split("\n")
+        assigned = [before for before in earlier if before.strip().startswith(f"{line.strip()} = ")]
+        if assigned and _ACTIVATION.search(assigned[-1]):
+            return 2
+    return bool(writes) or any(mark in text for mark in _OTHER_WRITES)
 
 
 def may_write(definition: ast.AST, flags: bool = True) -> bool:

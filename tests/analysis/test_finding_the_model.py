@@ -3,6 +3,7 @@
 import pytest
 
 from bot.analysis.context import Context
+from bot.analysis.entries import Entries
 from bot.analysis.hazards import find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
 from bot.analysis.repository import Repository
@@ -99,3 +100,9 @@ def test_a_decorator_that_only_idles_is_followed_once():
     helpers = "def documented(cls):\n    for n in [0] * 200:\n        cls.note = n\n    return cls\n"
     classes = "".join(f"@documented\nclass C{n}:\n    pass\n" for n in range(100))
     assert trace_of({"many.py": helpers + classes, "train.py": "import many\nmany.C0"}).steps < 1000
+
+
+def test_files_that_write_after_an_activation_are_read_first():
+    block = "import torch\ndef forward(self, x):\n    y = self.{}(x)\n    y += x\n    return y\n"
+    files = {f"m{n}.py": block.format("relu" if n == 7 else "norm").encode() for n in range(20)}
+    assert Entries(Repository(SourceTree.from_files(files)), Context()).model_files({})[0] == "m7.py"
