@@ -96,8 +96,8 @@ def _is_reused(save: Save, step: Write, backward: Backward) -> bool:
     earlier = save.node.first_backward
     if earlier is None or earlier is backward or earlier.site.node is not backward.site.node:
         return False
-    loop = backward.site.iterates_after(step.site)
-    return loop is not None and all(iteration.loop is not loop for iteration in save.site.loops)
+    # Inside a training loop, an inner loop is more likely one over several optimizers.
+    return not save.site.loops and backward.site.iterates_after(step.site) is not None
 
 
 def _kind(save: Save, write: Write, backward: Backward | None) -> Kind:

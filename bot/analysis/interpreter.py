@@ -108,8 +108,9 @@ def _run_methods(vm: Machine, instance: Instance) -> None:
     if isinstance(main, Function) and "Function" not in instance.cls.lineage:
         _run_function(vm, Bound(main, [instance]))
     for name, member in list(instance.cls.members.items()):
-        is_new = isinstance(member, Function) and member.node not in vm.entered and not str(name).startswith("__")
-        if is_new and isinstance(member, Function) and name != "backward" and may_write(member.node):
+        if not isinstance(member, Function) or member.node in vm.entered or str(name).startswith("__"):
+            continue
+        if name != "backward" and may_write(member.node):
             _run_function(vm, objects.get_attribute(vm, instance, str(name)))
 
 
@@ -137,15 +138,15 @@ def _run_function(vm: Machine, callee: Value) -> None:
     trains = any("backward(" in line or ".step(" in line for line in lines)
     vm.stand_at(function)
     args = _arguments(vm, function, taken, needs_grad=not trains)
+
+    def run() -> Value:
+        return calls.call(vm, callee, list(args), {calls.MORE_KEYWORDS: NONE})
+
     if trains:  # twice, as its caller's loop would
         batches = Seq([Const(0), Const(1)], exact=False)
-        loops.each(vm, vm.frame.node, batches, lambda _: _ignore(calls.call(vm, callee, list(args), {"**": NONE})))
+        loops.each(vm, vm.frame.node, batches, lambda _: run())
         return
-    result = calls.call(vm, callee, args, {calls.MORE_KEYWORDS: NONE})
+    result = run()
     kept = list(result.members.values()) if isinstance(result, Instance) else []
     vm.path = ALWAYS
     backward.run(vm, Seq([result, *kept]), retains=True).assumed = True
-
-
-def _ignore(value: Value) -> None:
-    return None

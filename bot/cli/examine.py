@@ -107,7 +107,8 @@ def _diagnose(report: Report, origin: Origin, replay: bool, progress: Step) -> t
     progress(f"Analysing {len(tree.python_paths):,} Python files")
     diagnosis = doctor.diagnose(report, tree, replay=replay)
     if not tree.python_paths:
-        diagnosis = _with_limit(diagnosis, "The repository has no Python files or notebooks to read.")
+        advice = "The repository has no Python files or notebooks to read. Point --repo at the project's folder."
+        diagnosis = _with_limit(replace(diagnosis, outside=False), advice)
     elif may_be_fixed(diagnosis):
         try:
             diagnose_at = partial(_diagnose_release, report, tree_at, replay, progress)

@@ -62,7 +62,7 @@ def _weigh_node(evidence: Evidence, error: ErrorMessage, predicted: str | None) 
         return
     reported = node_stem(error.grad_fn.removeprefix("struct ")) if error.grad_fn else None
     if predicted == reported:
-        named = f"torch would name this tensor after a `{predicted}` node, as the message does"
+        named = f"torch would name this tensor after the node `{predicted}`, as the message does"
         evidence.agrees(0.0, named if predicted else "torch would name no node for this tensor, as in the message")
     elif predicted == UNKNOWN_NODE:
         evidence.against += 1.0 if reported else 2.0
@@ -180,7 +180,8 @@ def _weigh_frames(evidence: Evidence, hazard: Hazard, report: Report, setting: S
             evidence.against += 1.0 if backward.site.path == frames[-1].path else 2.0
     if setting.forward_frames:
         if passes_through(hazard.save.site, setting.forward_frames[-1], drift=2):
-            evidence.agrees(2.0, "anomaly mode's traceback ends at the line that saves it")
+            witness = "the run-time trace" if report.traced and report.traced.saved else "anomaly mode's traceback"
+            evidence.agrees(2.0, f"{witness} shows the line that saves it")
         else:
             is_same_file = any(site.path == setting.forward_frames[-1].path for site in hazard.save.site.stack())
             evidence.against += 0.8 if is_same_file else 1.5

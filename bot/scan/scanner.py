@@ -11,6 +11,8 @@ from bot.scan.model import Options, Scan
 from bot.scan.survey import Survey, trace_of
 from bot.source import SourceTree
 
+_NOT_PYTHON_3 = "it is not valid Python 3, so only the statements that could be recovered were scanned"
+
 
 def scan_tree(
     tree: SourceTree, options: Options, *, fix: bool = False, progress: Callable[[str], None] = lambda step: None
@@ -22,6 +24,9 @@ def scan_tree(
     ignored = len(alarms.ignored)
     alarms, fixed = _mend(alarms, progress) if fix else (alarms, [])
     changed = sorted({change.path for finding in fixed if finding.fix for change in finding.fix.changes})
+    in_part = [
+        (path, _NOT_PYTHON_3) for path in sorted(survey.files) if path.endswith(".py") and tree.was_repaired(path)
+    ]
     scan = Scan(
         options.torch,
         tuple(alarm for alarm, _ in alarms.found()),
@@ -29,7 +34,7 @@ def scan_tree(
         sum(len(tree.lines(path)) for path in survey.files),
         ignored,
         tuple(fixed),
-        tuple((path, reason) for path, reason in tree.unreadable if options.covers(path)),
+        (*((path, reason) for path, reason in tree.unreadable if options.covers(path)), *in_part),
         (*tree.limits, *survey.limits),
     )
     return scan, [FileChange(path, tree.read(path), alarms.tree.read(path)) for path in changed]

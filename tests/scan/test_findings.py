@@ -162,6 +162,11 @@ def test_unreadable_file_is_named_and_not_fatal():
     assert (len(scan.alarms), [path for path, _ in scan.unreadable]) == (1, ["torn.ipynb"])
 
 
+def test_file_that_was_read_only_in_part_is_named():
+    scan, _ = scanned({"block.py": BLOCK, "torn.py": "import torch\ndef (:\n"})
+    assert (len(scan.alarms), [path for path, _ in scan.unreadable]) == (1, ["torn.py"])
+
+
 def test_spent_budget_is_reported(monkeypatch):
     monkeypatch.setattr(survey, "_CONFIG_STEPS", -1)
     assert "Only 0 of 1" in " ".join(scanned(PROJECT)[0].limits)

@@ -122,11 +122,20 @@ import signal, sys, time
 got = []
 signal.signal(signal.{0}, lambda *_: got.append(1))
 print("ready", flush=True)
-while not got:
+deadline = time.monotonic() + 30
+while not got and time.monotonic() < deadline:
     time.sleep(0.01)
 time.sleep(0.2)
 sys.exit(10 + len(got))
 """
+
+
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell starts background jobs with SIGINT ignored, and the commands would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGUSR1"])

@@ -45,7 +45,7 @@ class _Progress:
         self.vm, self.loop, self.is_repetitive = vm, loop, is_repetitive
         self.first_backward, self.first_step, self.done = len(vm.trace.backwards), vm.steps, 0
 
-    def iterate(self, body: Callable[[], None]) -> None:
+    def iterate(self, body: Callable[[], object]) -> None:
         vm = self.vm
         vm.spend(1)
         vm.loops = (*vm.loops[:-1], Iteration(self.loop, self.done))
@@ -90,7 +90,7 @@ def _uses_target(loop: Located) -> bool:
     return any(name.id == loop.target.id for name in names)
 
 
-def each(vm: Machine, node: Located, iterable: Value, body: Callable[[Value], None]) -> None:
+def each(vm: Machine, node: Located, iterable: Value, body: Callable[[Value], object]) -> None:
     sequence = containers.as_sequence(vm, iterable)
     loop = Loop(node, not sequence.exact)
     with _running(vm, loop):
