@@ -15,6 +15,7 @@ from bot.analysis.values import Tensor
 _MAX_WRITES: Final = 48
 _MAX_REPEATS: Final = 3
 _UNREACHED: Final = 0.7
+_PARTS: Final = frozenset({"getitem", "narrow", "select", "chunk", "split", "unbind", "diagonal"})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +47,7 @@ class Hazard:
             return write.constructed
         is_update = self.kind in (Kind.EARLY_STEP, Kind.CARRIED_GRAPH, Kind.PARAMETER_WRITE, Kind.BUFFER_WRITE)
         other = self.backward.site if is_update and self.backward and not self.backward.assumed else self.save.site
-        return _caller_apart(write.site, other) if is_update or write.tensor.order < _entered(write) else None
+        return _caller_apart(write.site, other) if is_update or _writes_for_its_caller(write) else None
 
     @property
     def chain(self) -> Chain:
@@ -67,10 +68,10 @@ def _sets_attribute(flag: Site) -> bool:
     return any(getattr(target, "attr", "") == "inplace" for target in getattr(flag.statement, "targets", ()))
 
 
-def _entered(write: Write) -> int:
+def _writes_for_its_caller(write: Write) -> bool:
     """A helper function that writes its argument is called to do just that; a `forward` is not."""
     is_helper = "." not in write.site.call.function
-    return write.order if is_helper and write.tensor.site.call is not write.site.call else 0
+    return is_helper and write.tensor.site.call is not write.site.call and write.tensor.order < write.order
 
 
 def _caller_apart(site: Site, other: Site) -> Site | None:
@@ -120,9 +121,6 @@ def _kind(save: Save, write: Write, backward: Backward | None) -> Kind:
     if write.form == "item" or any(view.view_op in _PARTS for view in views_to(write.tensor)):
         return Kind.VIEW_WRITE
     return Kind.OUTPUT_WRITE if save.operand == "result" else Kind.INPUT_WRITE
-
-
-_PARTS: Final = frozenset({"getitem", "narrow", "select", "chunk", "split", "unbind", "diagonal"})
 
 
 def _is_loop_carried(save: Save, write: Write) -> bool:
