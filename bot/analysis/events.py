@@ -189,7 +189,8 @@ class Forward:
     result: Value | None = None
 
 
-class Load(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Load:
     """A name or attribute that was read and held a tensor, a tuple or a choice of values."""
 
     order: int

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Final
 
@@ -132,7 +132,9 @@ def _is_loop_carried(save: Save, write: Write) -> bool:
     return bool(shared - {iteration.loop for iteration in root.site.loops})
 
 
-def _hazards_of(trace: Trace, save: Save, backward: Backward | None, cost: float, is_freed: bool) -> Iterator[Hazard]:
+def _hazards_of(
+    trace: Trace, save: Save, backward: Backward | None, cost: float, is_freed: bool, diverted: Collection[Write]
+) -> Iterator[Hazard]:
     guards = trace.guards
     base = guards.both(save.guard, backward.guard) if backward else save.guard
     end = backward.order if backward else float("inf")
@@ -144,6 +146,8 @@ def _hazards_of(trace: Trace, save: Save, backward: Backward | None, cost: float
         if not guard or not versions:
             continue
         unwritten = guards.without(unwritten, write.guard)
+        if write in diverted:
+            continue
         # What it takes to get to the training at all says little against a fault in it.
         needed = guards.cost(backward.reaching) * 0.8 if backward else 0.0
         total, guesses = max(guards.cost(guard) - needed, cost), guards.assumptions(guard)
@@ -166,8 +170,11 @@ def _unpacking_order(save: Save) -> tuple[int, bool, str, int]:
     return -save.node.order, save.operand == "result", "" if save.op in ("custom", "unseen") else name, save.order
 
 
-def find_hazards(trace: Trace) -> list[Hazard]:
-    """In the order that torch would meet them: by backward, and within one the latest op first."""
+def find_hazards(trace: Trace, diverted: Collection[Write] = ()) -> list[Hazard]:
+    """In the order that torch would meet them: by backward, and within one the latest op first.
+
+    A `diverted` write counts as made to new memory, and so do the writes that follow it.
+    """
     reached: list[tuple[Save, Backward | None, float, bool]] = [
         (save, backward, cost, is_freed)
         for backward in trace.backwards
@@ -182,7 +189,7 @@ def find_hazards(trace: Trace) -> list[Hazard]:
     for save, backward, cost, is_freed in reached:
         key = (save.site.node, save.op, save.operand, save.shape, backward and backward.site.node, is_freed)
         if repeats.get(key, 0) < _MAX_REPEATS * (1 if save.tensor.storage.is_state else 4):
-            found = list(_hazards_of(trace, save, backward, cost, is_freed))
+            found = list(_hazards_of(trace, save, backward, cost, is_freed, diverted))
             repeats[key] = repeats.get(key, 0) + bool(found)
             hazards += found
     return hazards

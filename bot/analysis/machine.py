@@ -81,6 +81,7 @@ class Machine:
         self.importing = False
         self.is_settled: Callable[[Trace], bool] = lambda trace: False  # asked after each training loop
         self.idle_since: int | None = None  # the effort at which a call began that has done nothing of interest yet
+        self.is_loading_data = False  # by its name, that call builds a data set
         self.has_live_graph = False  # something was saved since the last backward
         self.config_rank = 0  # which of the plausible config files stands in for an unnamed one
         self.config_count = 0
@@ -143,7 +144,7 @@ class Machine:
 
     def is_idling(self) -> bool:
         """Data loading, logging and metrics are wound up once they have run for long without touching a model."""
-        limit = _MAX_IDLE_STEPS // 4 if self.importing else _MAX_IDLE_STEPS
+        limit = _MAX_IDLE_STEPS // 4 if self.importing or self.is_loading_data else _MAX_IDLE_STEPS
         return self.idle_since is not None and self.effort - self.idle_since > limit
 
     def library_object(self) -> Instance | None:
@@ -247,7 +248,7 @@ class Machine:
         self.path = enclosing if self.guards.is_intricate(path) else path
 
     def join(self, options: Sequence[tuple[Guard, Value]]) -> Value:
-        if len(options) == 1 and not isinstance(options[0][1], Choice):
+        if len(options) == 1 and type(options[0][1]) is not Choice:
             return options[0][1]
         merged = self.merge(options)
         if len(merged) > 1:
@@ -267,7 +268,8 @@ class Machine:
         return Choice(merged) if merged else new
 
     def store(self, members: Members, key: Hashable, value: Value, birth: Guard) -> None:
-        if self.idle_since is not None and type(value) is Const and value.doubt == costs.OVERRIDE:
+        is_setting = self.idle_since is not None and type(value) is Const and value.doubt == costs.OVERRIDE
+        if is_setting and not self.is_loading_data:
             self.idle_since = self.effort  # a config is being copied or merged
         members[key] = value if self.path == birth else self.updated(members.get(key), value, birth)
 
@@ -297,6 +299,8 @@ class Machine:
         return self.join(results)
 
     def branch(self, guard: Guard, if_true: Callable[[], Value], if_false: Callable[[], Value]) -> Value:
+        if guard <= ALWAYS and self.path:
+            return if_true() if guard else if_false()
         return self.spread(self.boolean(guard), lambda outcome: if_true() if outcome is TRUE else if_false())
 
     def boolean(self, guard: Guard) -> Value:

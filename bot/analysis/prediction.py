@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 from bot.analysis import shapes
 from bot.analysis.events import Save, Site, Storage, Version, Write
@@ -19,8 +18,7 @@ UNKNOWN_NODE: Final = "?"
 Interval = tuple[int, float]
 
 
-@dataclass(frozen=True)
-class Prediction:
+class Prediction(NamedTuple):
     node: str | None  # a stem such as "Relu"; None when the message names no node; "?" when we cannot tell
     shape: Shape
     dtype: str | None  # "floating", an integral dtype's name, or None when we cannot tell
@@ -28,8 +26,7 @@ class Prediction:
     writes: Interval  # actual minus expected
 
 
-@dataclass(frozen=True)
-class _Birth:
+class _Birth(NamedTuple):
     """What a composite op has done to its result before returning it."""
 
     writes: tuple[int, int] = (0, 0)

@@ -134,8 +134,12 @@ class Repository:
     def training_lines(self, path: str) -> list[int]:
         """Lines that start or do the training, so that a branch round them is worth taking."""
         if path not in self._training_lines:
-            lines = enumerate(self.tree.lines(path), 1) if _TRAINS.search(self.tree.text(path)) else iter(())
-            self._training_lines[path] = [number for number, line in lines if _TRAINS.search(line.partition("#")[0])]
+            self._training_lines[path] = [
+                number
+                for number, line in enumerate(self.tree.lines(path), 1)
+                if ("train" in line or "fit" in line or "backward" in line or "Parallel" in line or "DDP" in line)
+                and _TRAINS.search(line.partition("#")[0])
+            ]
         return self._training_lines[path]
 
 

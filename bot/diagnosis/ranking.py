@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Final
+from typing import Final, NamedTuple
 
 from bot.analysis import costs, shapes
 from bot.analysis.context import PASTED
@@ -38,8 +38,7 @@ class Evidence:
         return self.against - self.support
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     hazard: Hazard
     entry: Entry
     version: Version

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 from bot.analysis.context import CURRENT_TORCH, Context
 from bot.analysis.events import Version
@@ -19,15 +18,13 @@ _INSTALLED: Final = re.compile(r"(?i)(site|dist)-packages/|/lib/python\d|/(pydev
 _DRIFT: Final = 40
 
 
-@dataclass(frozen=True)
-class RepoFrame:
+class RepoFrame(NamedTuple):
     path: str
     line: int  # in the repository's revision, as near as can be told
     function: str | None
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     context: Context
     backward_frames: tuple[RepoFrame, ...]
     forward_frames: tuple[RepoFrame, ...]

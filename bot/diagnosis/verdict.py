@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 from bot.analysis.context import PASTED
 from bot.analysis.hazards import Hazard
@@ -21,8 +20,7 @@ _WORST_SUSPECT: Final = 3.0
 _MAX_SUSPECTS: Final = 3
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(NamedTuple):
     candidate: Candidate
     companions: tuple[Hazard, ...]
     twins: tuple[Candidate, ...]

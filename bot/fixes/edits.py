@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 from bot.source import SourceTree
 from bot.source.text import split_lines
@@ -19,8 +18,7 @@ class Unfit(Exception):
     """This edit cannot be made, or would not be sound, in this code."""
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     path: str
     start: Position
     end: Position

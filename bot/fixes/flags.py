@@ -95,6 +95,15 @@ def _flag_edit(scene: Scene, write: Write) -> tuple[Edit, list[Write]]:
     return editor.replace(flag.node, "False"), uses
 
 
+def _has_own_literal(write: Write) -> bool:
+    """The flag is a `True` in the very call that makes the layer, so it switches nothing else."""
+    call, flag = _maker(write).node, write.flag
+    if not isinstance(call, ast.Call) or flag is None:
+        return False
+    is_direct = isinstance(write.module, Instance) and called_name(call) == write.module.cls.name
+    return is_direct and flag.node in (*call.args, *(keyword.value for keyword in call.keywords))
+
+
 def drop_flag(scene: Scene, hazard: Hazard) -> Plan:
     if hazard.write.form != "flag":
         raise Unfit
@@ -104,7 +113,9 @@ def drop_flag(scene: Scene, hazard: Hazard) -> Plan:
         raise Unfit
     is_borrowed = any(use.tensor.storage.role == "argument" for use in uses)
     is_blanket = len({_maker(use).node for use in uses}) > 1 and edit.text == "False"
-    return Plan(Strategy.DROP_FLAG, [edit], rewrites.DROP_FLAG, (UNSEEN_CALLER,) if is_borrowed else (), is_blanket)
+    diverts = tuple(uses) if all(map(_has_own_literal, uses)) and scene.can_divert(uses) else ()
+    caveats = (UNSEEN_CALLER,) if is_borrowed else ()
+    return Plan(Strategy.DROP_FLAG, [edit], rewrites.DROP_FLAG, caveats, is_blanket, diverts)
 
 
 def _without_broadcast(editor: Editor, call: ast.Call) -> Edit:

@@ -70,7 +70,9 @@ def out_of_place(scene: Scene, hazard: Hazard) -> Plan:
     caveats, is_grave = doubts_about_copying(scene, write, through)
     if promotes and _may_widen(scene, write):
         caveats, is_grave = [*caveats, _WIDER], True
-    return Plan(Strategy.OUT_OF_PLACE, edits, rewrites.OUT_OF_PLACE, tuple(caveats), is_grave)
+    repeats = scene.repeats_of(write)
+    diverts = tuple(repeats) if write.form == "augmented" and scene.can_divert(repeats) else ()
+    return Plan(Strategy.OUT_OF_PLACE, edits, rewrites.OUT_OF_PLACE, tuple(caveats), is_grave, diverts)
 
 
 def _holder(scene: Scene, write: Write) -> ast.expr:

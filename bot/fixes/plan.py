@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from bot.analysis.events import Load, Site, Storage, Trace, Version, Write
 from bot.analysis.kinds import Strategy
+from bot.analysis.ops import lookup
 from bot.analysis.values import Choice, Maybe, Seq, Tensor, Unknown, Value
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit
 from bot.source import SourceTree
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     strategy: Strategy
     edits: list[Edit]
     summary: str
     caveats: tuple[str, ...] = ()
     is_last_resort: bool = False  # sound as far as this run shows, but any other plan is better
+    diverts: tuple[Write, ...] = ()  # given only if sending these to new memory is all that the edit changes
 
 
 @dataclass
@@ -42,6 +44,13 @@ class Scene:
     def repeats_of(self, write: Write) -> list[Write]:
         """Every write by the same piece of code: an edit changes them all."""
         return [other for other in self.trace.writes if other.site.node is write.site.node]
+
+    def can_divert(self, writes: Sequence[Write]) -> bool:
+        """Whether their out-of-place forms save no operand, so that using those cannot make a new hazard."""
+        names = {write.op.replace("_.", ".").removesuffix("_") for write in writes}
+        ops = [lookup(name, self.torch, device) for name in names for device in ("cpu", "cuda")]
+        is_tracked = all(write.node is not None for write in writes)
+        return is_tracked and all(op is not None and op.saves.keys() <= {"result"} for op in ops)
 
     @cached_property
     def _loads(self) -> dict[Storage, list[Load]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bot.analysis.events import Trace, Version
 from bot.analysis.hazards import Hazard
@@ -11,8 +11,7 @@ from bot.analysis.kinds import Strategy
 from bot.source import SourceTree
 
 
-@dataclass(frozen=True)
-class FixRequest:
+class FixRequest(NamedTuple):
     tree: SourceTree
     hazard: Hazard
     companions: tuple[Hazard, ...]  # the other hazards that the same run would trip on, at any write
@@ -23,6 +22,5 @@ class FixRequest:
     reanalyse: Callable[[SourceTree], Trace]  # runs the same entry point on a patched tree
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(NamedTuple):
     reason: str  # why no diff is offered, in our own words

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 from bot.analysis import costs
+from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard, find_hazards
 from bot.analysis.kinds import Kind, Strategy
 from bot.diagnosis.model import FileChange, Fix
@@ -40,8 +40,7 @@ _INCOMPLETE: Final = "The same run may fail again at another write, for which no
 _BLIND_GUESSES: Final = (costs.UNRESOLVED, costs.UNSEEN_CODE, costs.UNSEEN_OPTIMIZER, costs.UNSEEN_BACKWARD)
 
 
-@dataclass(frozen=True)
-class _Patched:
+class _Patched(NamedTuple):
     tree: SourceTree
     plans: tuple[Plan, ...]
     remaining: list[Hazard]
@@ -69,6 +68,13 @@ def _is_covered(hazard: Hazard, by: Hazard, plan: Plan) -> bool:
     # Nothing observes the first write, so the later ones follow it into the copy.
     follows = plan.strategy in (Strategy.OUT_OF_PLACE, Strategy.CLONE_BEFORE_WRITE) and hazard.write in by.writes
     return follows and hazard.save.order < by.write.order
+
+
+def _is_evident(unpatched: Comparison, trace: Trace, plans: Sequence[Plan]) -> bool:
+    """Edits that only divert writes leave the rest of the trace as it is, so it shows their effect without a rerun."""
+    if not all(plan.diverts for plan in plans):
+        return False
+    return not unpatched.outstanding(find_hazards(trace, {write for plan in plans for write in plan.diverts}))
 
 
 class _Search:
@@ -119,6 +125,8 @@ class _Search:
             tree = self._patch(state.tree, plans)
             if tree is None:
                 continue
+            if _is_evident(before, first.trace, plans):
+                return _Patched(tree, (*state.plans, *plans), [])
             self.analyses += 1
             trace, after = request.reanalyse(tree), Comparison(request, tree)
             if not after.got_as_far(trace):

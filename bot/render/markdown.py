@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 from urllib.parse import quote
 
 import jinja2
@@ -26,8 +26,7 @@ _MAX_URL = 1_000
 _EXCERPT_LINES = 4
 
 
-@dataclass(frozen=True)
-class _Room:
+class _Room(NamedTuple):
     """How much of each open-ended part a text may show."""
 
     items: int
@@ -76,8 +75,7 @@ def render_pull_request(finding: Finding, permalink: Permalink | None = None) ->
     return f"Fix in-place modification error{where}", body
 
 
-@dataclass(frozen=True)
-class _Links:
+class _Links(NamedTuple):
     permalink: Permalink | None
     quote_paths: bool = False
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bot.diagnosis.model import Diagnosis, Finding, Verdict
 from bot.diagnosis.rules import explain
@@ -19,8 +19,7 @@ _RECOMMENDS = {
 }
 
 
-@dataclass(frozen=True)
-class Advice:
+class Advice(NamedTuple):
     cause: str
     change: str  # empty when the reporter has tried all of it
     why_now: str

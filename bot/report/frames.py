@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import keyword
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from bot.report.model import Frame
 from bot.report.patterns import Pattern
@@ -34,8 +35,7 @@ _MANGLED_TORCH = {
 }
 
 
-@dataclass(frozen=True)
-class FoundFrame:
+class FoundFrame(NamedTuple):
     start: int
     end: int  # past the source line, if there is one
     frame: Frame

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from bot.report.model import ErrorMessage
 from bot.report.patterns import Pattern
@@ -59,8 +60,7 @@ _BREAK_IN_DIGITS = Pattern(r"(?<=\d)\s++(?=\d)")
 _LAST_WORDS = ("luck!", "check_nan=False)", "(True)", "instead")
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     start: int
     end: int
     details: ErrorMessage

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bot.report.patterns import Pattern
 
@@ -25,15 +25,13 @@ _FOREIGN = ("sh", "bash", "shell", "console", "yaml", "yml", "json", "cpp", "c++
 _CONTINUERS = ("else", "elif", "except", "finally")
 
 
-@dataclass(frozen=True)
-class CodeBlock:
+class CodeBlock(NamedTuple):
     start: int
     end: int
     code: str
 
 
-@dataclass(frozen=True)
-class _Line:
+class _Line(NamedTuple):
     start: int
     end: int
     text: str

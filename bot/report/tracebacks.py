@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from bot.report.frames import FoundFrame, find_frames
 from bot.report.message import Message
@@ -60,8 +61,7 @@ class _Run:
         return headless and not self.calls_backward and any(frame.function == "forward" for frame in self.frames[-3:])
 
 
-@dataclass(frozen=True)
-class Tracebacks:
+class Tracebacks(NamedTuple):
     backward: tuple[Frame, ...]
     forward: tuple[Frame, ...]
     anomaly_node: str | None

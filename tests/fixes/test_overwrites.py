@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
+from bot.analysis.interpreter import Interpreter
 from bot.diagnosis.model import Verdict
 from bot.doctor import diagnose
-from bot.fixes import request as requests
 from bot.report import parse_report
 from bot.source import SourceTree
 from tests.fixes.patching import as_written, patch, script_in
@@ -194,18 +194,17 @@ def test_no_diff_where_every_edit_would_change_a_value(tmp_path):
     assert "rely on this write" in patched.finding.no_fix_reason
 
 
-def test_the_usual_case_costs_one_more_analysis(tmp_path, monkeypatch):
-    trees, build = [], requests.FixRequest.__init__
+def count_analyses(monkeypatch):
+    runs, run_entry = [], Interpreter.run
+    monkeypatch.setattr(Interpreter, "run", lambda self, *args: runs.append(self) or run_entry(self, *args))
+    return lambda: len(set(runs))
 
-    def counting(self, *args, **kwargs):
-        build(self, *args, **kwargs)
-        reanalyse = self.reanalyse
-        object.__setattr__(self, "reanalyse", lambda tree: trees.append(tree) or reanalyse(tree))
 
-    monkeypatch.setattr(requests.FixRequest, "__init__", counting)
+def test_several_edits_are_checked_in_one_more_analysis(tmp_path, monkeypatch):
+    count = count_analyses(monkeypatch)
     body = "y = first(x).relu()\ny += x\nz = second(y).tanh()\nz[:, 0] = 0\nout = z.exp()\nout *= 2\n"
     assert len(patch(script_in(tmp_path, SETUP, body, RESULT)).added) == 3
-    assert len(trees) == 1
+    assert count() == 2
 
 
 NAMES = st.sampled_from("abc")
@@ -253,3 +252,41 @@ def test_no_fix_changes_what_a_generated_program_computes(tmp_path_factory, stat
     script.write_bytes(fix.changes[0].after)
     outcome = run(script)
     assert difference(outcome.result, expected) is None, fix.diff + outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("write", "analyses"), [("y += 1", 1), ("y = nn.Dropout(0.5, inplace=True)(y)", 1), ("y *= layer(x)", 2)]
+)
+def test_a_patch_is_analysed_again_only_if_it_could_save_an_operand(tmp_path, monkeypatch, write, analyses):
+    program = f"""
+    layer, x = nn.Linear(3, 3), torch.randn(2, 3)
+    y = layer(x).sigmoid()
+    {write}
+    y.sum().backward()
+    result = [layer.weight.grad]
+    """
+    count = count_analyses(monkeypatch)
+
+    assert patch(script_in(tmp_path, program)).fix.safety == "safe"
+    assert count() == analyses
+
+
+def test_a_write_that_only_shows_once_many_like_it_are_gone_is_mended_too(tmp_path):
+    program = """
+    def block(x):
+        return layer(x).sigmoid()
+
+    layer, x = nn.Linear(3, 3), torch.randn(2, 3)
+    first = block(x)
+    first -= 1
+    total = first
+    for _ in range(2):
+        for _ in (1, 2, 3, 4, 5, 6, 7):
+            y = block(x)
+            y += 1
+            total = total + y
+    total.sum().backward()
+    result = [layer.weight.grad]
+    """
+
+    assert sorted(patch(script_in(tmp_path, program)).added) == ["first = first - 1", "y = y + 1"]

@@ -40,7 +40,7 @@ def _plausibility(vm: Machine, path: str) -> tuple[bool, int, int, bool, int, in
     is_for_training = not {"test", "eval", "demo", "inference", "data", "dataset", "datasets"} & set(words)
     text = vm.repository.tree.text(path)
     mentioned += 3 * any(re.search(rf"\b{re.escape(name)}\b", text) for name in vm.context.suspects)
-    sizes = sum(size > 8 and bool(re.search(rf"\b{size}\b", text)) for size in vm.context.sizes)
+    sizes = sum(size > 8 and bool(re.search(rf"(?<![\w.]){size}(?![\w.])", text)) for size in vm.context.sizes)
     return (
         path in vm.context.files,
         mentioned,

@@ -38,8 +38,10 @@ MORE_KEYWORDS: Final = "**"
 _NOT_ENTERED: Final = External("function")
 _CHORE: Final = re.compile(
     r"_*(load_(checkpoint|state_dict|pretrained|params|weights)|init(ialize)?_?(weight|param)|weights?_init"
-    r"|reset_param|save|print|plot|visuali[sz]e|model_info)\w*"
+    r"|reset_param|save|print|plot|visuali[sz]e|model_info|log_(config|args))\w*"
+    r"|(conv|bn|fc|linear|kaiming|xavier|normal|constant|uniform|msra|layer)\w*_init"
 )
+_LOADS_DATA: Final = re.compile(r"(build|make|get|create)_\w*(dataset|loader)s?")
 _CHANGES_MODEL: Final = re.compile(r"inplace|requires_grad|self\.\w+ *=[^=]|append\(|save_for_backward|backward\(")
 _MAX_DEPTH: Final = 70
 _MAX_RECURSION: Final = 4
@@ -87,10 +89,15 @@ def _default(vm: Machine, function: Function, node: ast.expr, is_doubtful: bool)
 def _bind(vm: Machine, function: Function, args: Args, keywords: Keywords) -> Members:
     signature = function.node.args
     positional = signature.posonlyargs + signature.args if signature.posonlyargs else signature.args
-    names: Members = {
-        parameter.arg: value.value if type(value) is Maybe else value
-        for parameter, value in zip(positional, args, strict=False)
-    }
+    names: Members = {}
+    for parameter, value in zip(positional, args):  # noqa: B905 (the keyword triples the cost of the call)
+        names[parameter.arg] = value.value if type(value) is Maybe else value
+    if (
+        not keywords
+        and len(args) == len(positional)
+        and not (signature.kwonlyargs or signature.vararg or signature.kwarg)
+    ):
+        return names
     rest = dict(keywords) if keywords else keywords
     is_exact = not rest or rest.pop(MORE_ARGUMENTS, None) is None
     is_doubtful = bool(rest) and rest.pop(MORE_KEYWORDS, None) is not None
@@ -158,7 +165,7 @@ def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords
         elif vm.is_idling() or (vm.importing and node in vm.barren):
             return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
         elif starts_idling := vm.idle_since is None:
-            vm.idle_since = vm.effort
+            vm.idle_since, vm.is_loading_data = vm.effort, bool(_LOADS_DATA.fullmatch(function.name))
     path, grad_enabled, site = vm.path, vm.grad_enabled, vm.site()
     scope = Scope(_bind(vm, function, args, keywords), function.closure, path)
     if module.is_summary:

@@ -49,7 +49,7 @@ def stand_in(vm: Machine, holder: Value, name: Hashable) -> Value:
 def present(vm: Machine, sequence: Seq) -> list[Value]:
     """The items, as they most likely are on the current path."""
     items = sequence.items
-    if not any(type(item) is Maybe for item in items):
+    if Maybe not in map(type, items):
         return items
     guards, kept = vm.guards, []
     for item in items:

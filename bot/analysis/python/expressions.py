@@ -18,6 +18,7 @@ from bot.analysis.values import (
     Const,
     Dict,
     Function,
+    Instance,
     Keywords,
     Lazy,
     PyModule,
@@ -31,8 +32,7 @@ from bot.analysis.values import (
 
 
 def evaluate(vm: Machine, node: ast.expr) -> Value:
-    handler = _HANDLERS.get(type(node))
-    return handler(vm, node) if handler else Unknown()
+    return _HANDLERS[type(node)](vm, node)
 
 
 def evaluate_later(vm: Machine, node: ast.expr, scope: Scope, module: PyModule) -> Value:
@@ -56,7 +56,7 @@ def lookup(vm: Machine, name: str) -> Value:
         if value is not None:
             if type(value) is Choice:
                 return vm.narrow(value) or Unknown(name)
-            return value.force() if type(value) is Lazy else value
+            return (value.value or value.force()) if type(value) is Lazy else value
         scope = scope.parent
     found = NATIVES.get(name) or imports.undefined(vm, frame.module, name)
     frame.module.scope.names[name] = found
@@ -82,9 +82,11 @@ def _name(vm: Machine, node: ast.Name) -> Value:
 
 
 def _attribute(vm: Machine, node: ast.Attribute) -> Value:
-    holder = evaluate(vm, node.value)
+    holder = _HANDLERS[type(node.value)](vm, node.value)
     vm.frame.node = node
-    value = objects.get_attribute(vm, holder, node.attr)
+    value = holder.members.get(node.attr) if type(holder) is Instance else None
+    if value is None or type(value) is Choice:
+        value = objects.get_attribute(vm, holder, node.attr)
     if type(value) in _HOLDS_TENSORS or (type(value) is Unknown and (value.node or value.tensor)):
         _loaded(vm, node, value)
     return value
@@ -107,19 +109,19 @@ def _spliced(vm: Machine, nodes: list[ast.expr]) -> tuple[list[Value], bool]:
             items += sequence.items[:room]
             exact &= sequence.exact and len(sequence.items) <= room
         else:
-            items.append(evaluate(vm, node))
+            items.append(_HANDLERS[type(node)](vm, node))
     return items, exact
 
 
 def _call(vm: Machine, node: ast.Call) -> Value:
     func, receiver = node.func, None
     if type(func) is ast.Attribute:
-        receiver = evaluate(vm, func.value)
+        receiver = _HANDLERS[type(func.value)](vm, func.value)
         if type(receiver) is not Choice:
             callee = objects.get_attribute(vm, receiver, func.attr)
     else:
-        callee = evaluate(vm, func)
-    args, exact = _spliced(vm, node.args)
+        callee = _HANDLERS[type(func)](vm, func)
+    args, exact = _spliced(vm, node.args) if node.args else ([], True)
     keywords = _keywords(vm, node.keywords) if node.keywords else {}
     if not exact:
         keywords[calls.MORE_ARGUMENTS] = NONE
@@ -288,7 +290,9 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
 
 
 _HOLDS_TENSORS: Final = frozenset({Tensor, Choice, Seq})
+# The hottest callers index this themselves, which saves a call for every node.
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], Value]]] = {
+    **dict.fromkeys(ast.expr.__subclasses__(), lambda vm, node: Unknown()),
     ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Constant: _constant,

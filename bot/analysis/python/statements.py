@@ -55,12 +55,12 @@ def bind_name(vm: Machine, name: str, value: Value) -> None:
 
 
 def assign(vm: Machine, target: ast.expr, value: Value) -> None:
-    if isinstance(target, ast.Name):
-        if isinstance(value, Unknown) and not value.is_named:
+    if type(target) is ast.Name:
+        if type(value) is Unknown and not value.is_named:
             value.name, value.is_named = target.id, True
         bind_name(vm, target.id, value)
-    elif isinstance(target, ast.Attribute):
-        if isinstance(value, Unknown) and not value.is_named:
+    elif type(target) is ast.Attribute:
+        if type(value) is Unknown and not value.is_named:
             value.name, value.is_named = target.attr, True
         objects.set_attribute(vm, expressions.evaluate(vm, target.value), target.attr, value)
     elif isinstance(target, ast.Subscript):
@@ -88,7 +88,9 @@ def rebind(vm: Machine, source: ast.expr, old: Value, new: Value) -> None:
 
 def _adds_to_itself(statement: ast.Assign) -> bool:
     value = statement.value
-    return isinstance(value, ast.BinOp) and ast.unparse(value.left) == ast.unparse(statement.targets[0])
+    if not isinstance(value, ast.BinOp) or type(value.left) is not type(statement.targets[0]):
+        return False
+    return ast.unparse(value.left) == ast.unparse(statement.targets[0])
 
 
 def _assign(vm: Machine, statement: ast.Assign) -> None:
@@ -133,6 +135,11 @@ def _condition(vm: Machine, statement: ast.If) -> Guard:
     path = vm.frame.call.path
     if vm.frame.fixed_site or not vm.leads_to_training(path, statement):
         return expressions.condition(vm, statement.test)
+    if not any(isinstance(part, ast.Call) for part in ast.walk(statement.test)):  # so it can be evaluated twice
+        guard = expressions.condition(vm, statement.test)
+        left_out = statement.orelse if guard == ALWAYS else statement.body
+        if guard in (ALWAYS, NEVER) and not any(vm.leads_to_training(path, part) for part in left_out):
+            return guard
     # The way to the training is taken even where no default selects it.
     tolerance, vm.tolerance = vm.tolerance, max(vm.tolerance, costs.OVERRIDE)
     try:
