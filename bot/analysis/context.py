@@ -24,7 +24,9 @@ class Context:
     settings: Mapping[str, object] = field(default_factory=dict)  # options that the report gives as name=value
     suspects: tuple[str, ...] = ()  # classes worth reaching: of several configs, one that names them is chosen
 
-    def command_for(self, script: str) -> tuple[str, ...]:
+    def commands_of(self, script: str) -> list[tuple[str, ...]]:
         name = script.rpartition("/")[2]
-        own = (command for command in self.commands if command and command[0].rpartition("/")[2] == name)
-        return next(own, self.commands[0] if self.commands else ())
+        return [command for command in self.commands if command and command[0].rpartition("/")[2] == name]
+
+    def command_for(self, script: str) -> tuple[str, ...]:
+        return next(iter(self.commands_of(script) or self.commands), ())

@@ -11,14 +11,14 @@ from typing import Final, Literal
 
 from bot.analysis import costs
 from bot.analysis.autograd import backward, graph, modes, modules, optimizers, tensors
-from bot.analysis.context import Context
+from bot.analysis.context import PASTED, Context
 from bot.analysis.events import Node, Trace
 from bot.analysis.guards import ALWAYS, OutOfBudget
 from bot.analysis.libraries import configs, options, patterns, reflection, registries
 from bot.analysis.machine import Finished, Machine
 from bot.analysis.python import builtins, calls, imports, loops, objects
 from bot.analysis.repository import Repository
-from bot.analysis.values import NONE, Args, Bound, Class, Const, Function, Instance, Seq, Unknown, Value
+from bot.analysis.values import NONE, Args, Bound, Class, Const, Function, Instance, PyModule, Seq, Unknown, Value
 from bot.analysis.writers import may_write
 
 # Importing these fills the table of natives.
@@ -71,7 +71,9 @@ class Interpreter:
         vm.config_rank, vm.command = entry.config_rank, entry.command or self.context.command_for(entry.path)
         try:
             if entry.kind == "script":
-                imports.run_module(vm, entry.path, "__main__")
+                module = imports.run_module(vm, entry.path, "__main__")
+                if entry.path == PASTED and not trace.backwards:
+                    _run_unused_models(vm, module)
             else:
                 _run_definition(vm, entry)
         except (OutOfBudget, RecursionError):
@@ -85,6 +87,14 @@ class Interpreter:
             self.imported.update(vm.modules)
             self.config_count = vm.config_count
         return trace
+
+
+def _run_unused_models(vm: Machine, module: PyModule) -> None:
+    """People paste how they build a model, and leave out how they train it."""
+    vm.path = ALWAYS
+    for value in [vm.likeliest(value) for value in module.scope.names.values()]:
+        if isinstance(value, Instance) and modules.is_module(value) and not value.cls.module.is_summary:
+            _run_methods(vm, value)
 
 
 def _run_definition(vm: Machine, entry: Entry) -> None:
@@ -107,10 +117,12 @@ def _run_methods(vm: Machine, instance: Instance) -> None:
     main = objects.class_member(instance.cls, "forward") or objects.class_member(instance.cls, "__call__")
     if isinstance(main, Function) and "Function" not in instance.cls.lineage:
         _run_function(vm, Bound(main, [instance]))
-    for name, member in list(instance.cls.members.items()):
+    members = sorted(instance.cls.members.items(), key=lambda item: not vm.is_mentioned(str(item[0]).strip("_")))
+    for name, member in members:
         if not isinstance(member, Function) or member.node in vm.entered or str(name).startswith("__"):
             continue
-        if name != "backward" and may_write(member.node):
+        is_named = "_" in (word := str(name).strip("_")) and vm.is_mentioned(word)
+        if is_named or (name != "backward" and may_write(member.node)):
             _run_function(vm, objects.get_attribute(vm, instance, str(name)))
 
 

@@ -59,6 +59,7 @@ class Frame:
     loops_at_entry: int = 0
     returns: list[tuple[Guard, Value]] = field(default_factory=list)
     yields: Seq | None = None
+    on_yield: Callable[[Value], None] | None = None
     raised: bool = False
     broke: Guard = NEVER
     continued: Guard = NEVER
@@ -351,9 +352,11 @@ class Machine:
     def as_stated(self, name: Hashable, default: Value) -> Value:
         """The value that the reporter says they gave an option, with its default as the alternative."""
         stated = self.context.settings.get(name) if isinstance(name, str) else None
-        if not isinstance(default, Const) or stated is None or type(stated) is not type(default.value):
+        if not isinstance(default, Const) or stated is None or stated == default.value:
             return default
-        return default if stated == default.value else Const(stated, costs.SHIPPED, (default.value,))
+        kinds = {type(stated), type(default.value)}
+        is_alike = len(kinds) == 1 or kinds == {int, float} or (default.value is None and type(stated) is not bool)
+        return Const(stated, costs.SHIPPED, (default.value,)) if is_alike else default
 
     def is_mentioned(self, name: str) -> bool:
         return len(name) > 2 and name.lower() in self.context.words

@@ -55,6 +55,7 @@ class Repository:
 
     def _resolve(self, dotted: str, importer: str, script: str) -> str | None:
         relative = dotted.replace(".", "/")
+        top = dotted.partition(".")[0]
         found: list[tuple[tuple[bool, bool, bool, bool, int, int], str]] = []
         for stem in self._by_last_name.get(dotted.rpartition(".")[2], ()):
             path = self.module_at(stem)
@@ -64,13 +65,16 @@ class Repository:
             beside_script = root.rstrip("/") == posixpath.dirname(script or importer)
             is_package = f"{root}__init__.py" in self.tree
             encloses = importer.startswith(root) or script.startswith(root)
-            top = dotted.partition(".")[0]
             if top in _NEVER_LOCAL and (top == "torch" or is_package or not encloses or "." not in dotted):
                 continue
             if is_package and not encloses and "." not in dotted:
                 continue
+            if not encloses and root.rstrip("/").rpartition("/")[2] == dotted and not path.endswith("__init__.py"):
+                continue  # util/util.py is not what `import util` means from outside that folder
             near = shared_folders(stem, script or importer)
             found.append(((path.endswith(".py"), beside_script, not is_package, encloses, near, -len(stem)), path))
+        if not found and "." in dotted and "__init__.py" in self.tree and top not in _NEVER_LOCAL:
+            return self.module_at(relative.partition("/")[2])  # the checkout is itself the package
         return max(found)[1] if found else None
 
     def siblings(self, folder: str) -> list[str]:

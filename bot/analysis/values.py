@@ -82,6 +82,7 @@ class Seq(Value):
     birth: Guard = ALWAYS
     depth: int = 0  # the loops that were open when it was made
     fields: tuple[str, ...] = ()  # of a named tuple
+    span: range | None = None  # the whole of a short range whose items are samples
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -147,6 +148,7 @@ class Function(Value):
     class_scope: Scope | None = None  # where a method's defaults are evaluated
     binding: str = "method"  # or "static", "class", "property"
     grad_mode: bool | None = None  # set by a no_grad or enable_grad decorator
+    is_manager: bool = False  # a `contextmanager`, which runs only once a `with` enters it
 
 
 @dataclass(slots=True, eq=False, repr=False)

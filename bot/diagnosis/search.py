@@ -86,6 +86,8 @@ class Search:
         named = [] if self.has_answer() else self.entries.named_scripts()
         for path in named:
             self._run_script(path, 0.0)
+        for path in named:
+            self._other_commands(path)
         if not self.has_answer():
             self._traceback_functions()
         is_foreign = self.setting.backward_is_foreign
@@ -121,8 +123,14 @@ class Search:
             if one.hazard.write.site.path != PASTED or not is_quoted(self.tree, one.hazard)
         ]
 
-    def _run_script(self, path: str, remoteness: float) -> None:
-        entry = Entry("script", path, tolerance=costs.LIKELY, budget=80_000)
+    def _other_commands(self, script: str) -> None:
+        """People give the command that works beside the one that fails."""
+        for command in self.setting.context.commands_of(script)[1:3]:
+            if not self.has_answer():
+                self._run_script(script, 0.0, command)
+
+    def _run_script(self, path: str, remoteness: float, command: tuple[str, ...] = ()) -> None:
+        entry = Entry("script", path, tolerance=costs.LIKELY, command=command, budget=80_000)
         trace = self.run(entry, remoteness)
         self.is_partial |= trace.exhausted
         self.scripts.append((entry, remoteness, trace, self.interpreter.config_count))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Sequence
+
 from bot.report.model import Frame
 from bot.report.patterns import Pattern
 
@@ -32,12 +34,20 @@ _PROSE_WORDS = {
     *("and", "or", "but", "then", "i", "it", "to", "the", "with", "in", "on", "for", "is", "as", "when", "which"),
     *("this", "give", "gives", "fail", "fails", "failed", "raises", "ends", "stops", "crashes", "throws", "works"),
 }
+_AFTER_A_SWITCH = {"flag", "option", "argument", "enabled", "set", "was", "at", "so", "if", "because"}
 _WORD = Pattern(r"[a-z\d]++(?:[-_][a-z\d]++)*+")
 _SETTING = Pattern(
     r"""(?<![\w-])(?<name>[A-Za-z_]\w{2,40}+) ?= ?"""
-    r"""(?:['"](?<text>[\w-]{1,40}+)['"]|(?<word>True|False|\d{1,6}+)(?![\w.]\w))""",
+    r"""(?:['"](?<text>[\w-]{1,40}+)['"]|(?<word>True|False|\d{1,6}+(?:\.\d{1,6}+)?)(?![\w.]\w))""",
     ("=",),
 )
+_SET_TO = Pattern(
+    r"""(?:\b(?:set|setting|chang(?:ed|ing)) (?:the )?`?(?<name>\w{3,40}+)`?(?: [a-z]++)? to"""
+    r"""|`(?<name>\w{3,40}+)`[^.,\n]{0,40}? set to) [`'"]{0,2}(?<value>[\w-]{1,40}+(?:\.\d{1,6})?)""",
+    (" set to ", "set ", "setting ", "changed ", "changing "),
+)
+_FLAG = Pattern(r"(?<![\w-])--(?<name>[A-Za-z][\w-]{1,40}+)(?:[= ](?!-)(?<value>[\w-]{1,40}+(?:\.\d{1,6})?))?", ("--",))
+_YAML_LINE = Pattern(r"""( *+)([A-Za-z_]\w{0,40}+):(?: ++['"]?([\w.-]{1,60}+)['"]?| ++[^\s#].*)? *+(?:#.*)?$""")
 _REMEDIES = {"inplace", "retain_graph", "broadcast_buffers"}  # what people try afterwards, not what they ran
 _PACKAGE_LINE = Pattern(r"^\[(?:pip3?|conda)\].*", ("[pip", "[conda"))
 
@@ -120,14 +130,43 @@ def _is_argument(word: str, earlier: list[str], rest: str) -> bool:
     return (key.startswith("-") and "=" not in key) or key.isupper() or rest.lstrip().startswith("-")
 
 
-def stated_settings(prose: str) -> tuple[tuple[str, object], ...]:
-    """Options written as `name='text'`, `name=True` or `name=3`. Of several values the last counts."""
-    settings: dict[str, object] = {}
+def _typed(word: str) -> object:
+    if word.lower() in ("true", "false"):
+        return word.lower() == "true"
+    whole, point, fraction = word.partition(".")
+    if whole.isdecimal() and (fraction.isdecimal() or not point):
+        return float(word) if point else int(word)
+    return word
+
+
+def _pasted_yaml(text: str) -> Iterator[tuple[str, object]]:
+    """The scalars of fenced YAML. One in a section is named `section.key`."""
+    for block in text.split("```")[1::2]:
+        lines = [line for line in block.split("\n")[1:_MOST_ARGUMENTS] if line.strip()[:1] not in ("", "#", "-")]
+        if not lines or 2 * sum(":" in line for line in lines) <= len(lines):
+            continue
+        matches = [match for line in lines if (match := _YAML_LINE.match(line[:200]))]
+        sections: list[tuple[int, str]] = []
+        for match in matches if 4 * len(matches) > 3 * len(lines) else ():
+            depth, key, value = len(match[1]), match[2], match[3]
+            sections = [section for section in sections if section[0] < depth]
+            if value:
+                yield f"{sections[-1][1]}.{key}" if sections else key, _typed(value)
+            sections.append((depth, key))
+
+
+def stated_settings(prose: str, text: str, commands: Iterable[Sequence[str]]) -> tuple[tuple[str, object], ...]:
+    """Options given as `name=3`, "set name to 3", a `--flag` outside a command, or YAML. The last value counts."""
+    settings = dict(_pasted_yaml(text))
+    in_commands = {word.partition("=")[0] for command in commands for word in command}
+    for match in _FLAG.all(prose)[:_MOST_ITEMS]:
+        if f"--{match['name']}" not in in_commands:
+            is_switch = (match["value"] or "and").lower() in _PROSE_WORDS | _AFTER_A_SWITCH
+            settings[match["name"].replace("-", "_")] = is_switch or _typed(match["value"])
+    settings |= {match["name"]: _typed(match["value"]) for match in _SET_TO.all(prose)[:_MOST_ITEMS]}
     for match in _SETTING.all(prose)[:_MOST_ITEMS]:
-        name, word = match["name"], match["word"]
-        if name not in _REMEDIES:
-            settings[name] = match["text"] or (int(word) if word.isdecimal() else word == "True")
-    return tuple(settings.items())
+        settings[match["name"]] = match["text"] or _typed(match["word"])
+    return tuple((name, value) for name, value in settings.items() if name not in _REMEDIES)
 
 
 def words_in(prose: str) -> frozenset[str]:

@@ -17,7 +17,7 @@ _STATEMENT = Pattern(
     r"|(?:else|try|finally) ?:|@[\w.]+(?:\(|$)"
     r"|import [\w.]+(?: as \w+|, .*)?$|from [\w.]+ import |return(?: [\w.]+$| .*[(\[,+*]|$)|(?:pass|break|continue)$"
     r"|\(?[A-Za-z_][\w.]*+(?:\[.*?\][\w.]*+)?(?:, ?[\w.]++)*+\)? *(?:[-+*/@|&]|\*\*|//)?=(?!=) *\S"
-    r"|[A-Za-z_][\w.]*+(?:\[.*?\][\w.]*+)?\((?:.*[(),])?$)"
+    r"|[A-Za-z_][\w.]*+(?:\[.*?\][\w.]*+)?\((?:.*[(),])?$|\(.*\)\.backward\(.*\)$)"
 )
 _DOES_SOMETHING = Pattern(r"\w\(|[-+*/]=|\] *=|^\s*(?:class|import|from) ")
 _PRINTOUT = Pattern(r"\s*(?:Namespace|tensor|Variable\._execution_engine\.run_backward)\(|.*\n\s*\(\w+\): \w+\(")

@@ -46,6 +46,7 @@ def read_post(body: str, title: str = "", *, asked: bool = False) -> Report:
     code = find_code(rest)
     heading_prose = _without(heading, [(each.start, each.end) for each in title_messages])
     prose = _without(rest, [(block.start, block.end) for block in code]) + "\n\n" + heading_prose
+    commands = command_lines(prose)
     files, places = named_files(rest + "\n\n" + heading_prose)
 
     if error is not None and error.shape is None and not messages and (retold := _RETOLD.search(text)):
@@ -59,9 +60,9 @@ def read_post(body: str, title: str = "", *, asked: bool = False) -> Report:
         anomaly_node=tracebacks.anomaly_node,
         files=files,
         places=places,
-        commands=command_lines(prose),
+        commands=commands,
         words=words_in(prose),
-        settings=stated_settings(prose),
+        settings=stated_settings(prose, rest, commands),
         code=tuple(dict.fromkeys(block.code for block in code)),
         tried=claims.tried_remedies(prose),
         own_changes=claims.has_own_changes(prose),

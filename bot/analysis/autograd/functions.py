@@ -29,7 +29,7 @@ from bot.analysis.values import (
     integer,
 )
 
-_NAMESPACES: Final = ("nn.functional.", "special.", "functional.", "Tensor.", "_C._nn.", "_VF.")
+_NAMESPACES: Final = ("nn.functional.", "special.", "functional.", "F.", "Tensor.", "_C._nn.", "_VF.")
 _TAKE_SIZES: Final = frozenset({"view", "reshape", "permute", "repeat", "expand"})
 _KEEP_STRIDES: Final = frozenset(
     {"view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "squeeze", "unsqueeze", "detach", "ravel"}

@@ -40,6 +40,11 @@ def _is_grad_enabled(vm: Machine, args: Args, keywords: Keywords) -> Value:
     return Const(vm.grad_enabled)
 
 
+@native("torch.jit.is_scripting torch.jit.is_tracing torch.onnx.is_in_onnx_export torch.compiler.is_compiling")
+def _is_exporting(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    return Const(False)
+
+
 @native("torch.autocast torch.amp.autocast torch.cuda.amp.autocast torch.cpu.amp.autocast")
 def _autocast(vm: Machine, args: Args, keywords: Keywords) -> Value:
     vm.trace.uses_autocast = True

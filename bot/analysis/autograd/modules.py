@@ -10,6 +10,7 @@ from bot.analysis import costs
 from bot.analysis.autograd import graph, unseen, writes
 from bot.analysis.events import Forward
 from bot.analysis.guards import ALWAYS, Guard
+from bot.analysis.libraries import callbacks
 from bot.analysis.machine import Machine
 from bot.analysis.natives import argument, native
 from bot.analysis.python import calls, containers, objects
@@ -48,12 +49,12 @@ def call_module(vm: Machine, args: Args, keywords: Keywords) -> Value:
     module = args[0]
     forward = objects.find_attribute(vm, module, "forward") or containers.stand_in(vm, module, "forward")
     if vm.frame.fixed_site is not None:
-        return calls.call(vm, forward, args[1:], keywords)
+        return callbacks.call_with_hooks(vm, module, forward, args[1:], keywords)
     if not vm.grad_enabled and not vm.has_live_graph and vm.steps > _CHEAP_RUN_STEPS:
         return Unknown()  # validation: it saves nothing, and there is nothing for it to spoil
     event = Forward(module, (*args[1:], *keywords.values()), vm.site(), vm.tick())
     vm.trace.forwards.append(event)
-    event.result = calls.call(vm, forward, args[1:], keywords)
+    event.result = callbacks.call_with_hooks(vm, module, forward, args[1:], keywords)
     event.end = vm.tick()
     return event.result
 

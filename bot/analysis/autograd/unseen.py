@@ -10,15 +10,18 @@ from typing import Final
 from bot.analysis import costs, shapes
 from bot.analysis.autograd import graph, indexing, modules, observers, optimizers, tensors
 from bot.analysis.guards import ALWAYS, NEVER, Guard
+from bot.analysis.libraries import callbacks
 from bot.analysis.machine import Machine
 from bot.analysis.python import calls, containers, imports, objects
 from bot.analysis.values import (
     NONE,
     Args,
+    Bound,
     Choice,
     Const,
     Dict,
     External,
+    Function,
     Keywords,
     Seq,
     Slice,
@@ -262,6 +265,8 @@ def call_unseen(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> V
     given = [*args, *keywords.values()]
     if given and _WRAPS_A_MODEL.search(getattr(callee, "name", "")) and modules.is_module(vm.likeliest(given[0])):
         return given[0]
+    if any(type(value) is Function or type(value) is Bound for value in given):
+        callbacks.launch(vm, getattr(callee, "name", ""), args, keywords)
     if isinstance(callee, Unknown) and callee.parent is not None:
         result = _call_method(vm, callee.parent, callee.name, args, keywords)
         if result is not None:

@@ -110,11 +110,15 @@ def _read(vm: Machine, path: str, depth: int = 0) -> Any:
     return data
 
 
-def _as_value(vm: Machine, data: Any, rivals: list[Any]) -> Value:
+def _as_value(vm: Machine, data: Any, rivals: list[Any], section: object = "") -> Value:
     vm.idle_since = None
     if isinstance(data, dict):
         others = [rival for rival in rivals if isinstance(rival, dict)]
-        items = {key: _as_value(vm, item, [o[key] for o in others if key in o]) for key, item in data.items()}
+        items = {key: _as_value(vm, item, [o[key] for o in others if key in o], key) for key, item in data.items()}
+        for name in vm.context.settings:  # a pasted section of a config
+            if name.startswith(f"{section}."):
+                key = name.partition(".")[2]
+                items[key] = vm.as_stated(name, items[key]) if key in items else Const(vm.context.settings[name])
         return Dict({key: vm.as_stated(key, item) for key, item in items.items()}, birth=vm.path)
     if isinstance(data, list):
         items_ = [_as_value(vm, item, []) for item in data[:200]]

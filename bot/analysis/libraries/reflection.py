@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Hashable
 
 from bot.analysis import costs
 from bot.analysis.machine import Machine
 from bot.analysis.natives import native
-from bot.analysis.python import imports
-from bot.analysis.values import NONE, Args, Bound, Const, Function, Keywords, Seq, Value, constant
+from bot.analysis.python import calls, imports, statements
+from bot.analysis.values import NONE, Args, Bound, Const, Function, Keywords, Scope, Seq, Value, constant
 
 
 def _parameter_names(function: Function, taken: int) -> list[str]:
@@ -32,6 +33,26 @@ def _caller_arguments(vm: Machine, args: Args, keywords: Keywords) -> Value:
         found.items.update({name: names[name] for name in _parameter_names(frame.function, 1)})
         found.items.update(getattr(names[rest.arg], "items", {}) if rest else {})
     return found
+
+
+@native("intrinsic.locals_of")
+def _locals_of(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """The variables that a function's body sets."""
+    function, frame = args[0], vm.frame
+    found = vm.new_dict()
+    if isinstance(function, Function) and isinstance(function.node, ast.FunctionDef):
+        outer, frame.scope = frame.scope, Scope(found.items, function.closure, vm.path)
+        try:
+            statements.run_block(vm, [part for part in function.node.body if not isinstance(part, ast.Return)])
+        finally:
+            frame.scope = outer
+    return found
+
+
+@native("intrinsic.if_main")
+def _if_main(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """Calls the function, unless its module is only being imported."""
+    return NONE if vm.importing else calls.call(vm, args[0], [], {})
 
 
 @native("intrinsic.reported")

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 import ast
 import posixpath
+import re
 from collections.abc import Hashable
 from fnmatch import fnmatchcase
 from typing import Final
 
 from bot.analysis.machine import Machine
 from bot.analysis.natives import argument, native
-from bot.analysis.python import expressions, imports, objects
+from bot.analysis.python import containers, expressions, imports, objects
 from bot.analysis.repository import shared_folders
-from bot.analysis.values import Args, Class, Const, Dict, Function, Keywords, Lazy, Unknown, Value
+from bot.analysis.values import (
+    Args,
+    Class,
+    Const,
+    Dict,
+    Function,
+    Keywords,
+    Lazy,
+    Members,
+    Seq,
+    Unknown,
+    Value,
+    constant,
+)
 
 _MAX_REGISTRANTS: Final = 12
 
@@ -27,6 +41,9 @@ def complete(vm: Machine, mapping: Dict, key: Value) -> None:
         for name in _names(key):
             if name not in mapping.items and (member := imports.module_member(vm, mapping.module, name)):
                 mapping.items[name] = member
+        if isinstance(key, Unknown) and not _factories(mapping):
+            for path in [path for path in mapping.module.stars if "def forward" in vm.repository.tree.text(path)][:4]:
+                mapping.items.update(_factories(Dict(imports.load(vm, path).scope.names)))
         return
     is_table = all(isinstance(item, Class | Function) for item in mapping.items.values()) or "_name" in mapping.items
     if not mapping.is_global or not is_table or vm.frame.fixed_site or not isinstance(key, Const | Unknown):
@@ -39,6 +56,17 @@ def complete(vm: Machine, mapping: Dict, key: Value) -> None:
             imports.load(vm, path)
 
 
+def _factories(namespace: Dict) -> Members:
+    """The model classes and functions that a module defines, whole models before the blocks that they are made of."""
+    exported = namespace.items.get("__all__")
+    names = [constant(name) for name in exported.items] if isinstance(exported, Seq) else reversed(namespace.items)
+    members = {name: namespace.items.get(name) for name in names if not str(name).startswith("_")}
+    classes: Members = {
+        name: one for name, one in members.items() if isinstance(one, Class) and "forward" in one.members
+    }
+    return {name: one for name, one in members.items() if classes and isinstance(one, Function)} | classes
+
+
 def plausible_keys(mapping: Dict, key: Value) -> list[Hashable]:
     keys = [name for name in mapping.items if not (isinstance(name, str) and name.startswith("__"))]
     if mapping.module is not None:
@@ -46,6 +74,8 @@ def plausible_keys(mapping: Dict, key: Value) -> list[Hashable]:
         keys = [name for name in keys if name in named or isinstance(mapping.items[name], Class | Function | Lazy)]
         if isinstance(key, Const):
             keys = [name for name in keys if name in named] or keys
+        elif own := _factories(mapping):
+            keys = [*own, *(name for name in keys if name not in own and not isinstance(mapping.items[name], Lazy))]
     pattern = key.pattern if isinstance(key, Unknown) else None
     return [name for name in keys if fnmatchcase(str(name), pattern)] if pattern else keys
 
@@ -120,6 +150,8 @@ def _eval(vm: Machine, args: Args, keywords: Keywords) -> Value:
     """Programs pick a class with `eval(name)`. The text is interpreted like any other source, never run."""
     text = vm.likeliest(argument(args, keywords, 0))
     if not isinstance(text, Const) or not isinstance(text.value, str):
+        if isinstance(text, Unknown) and text.plain and re.search("(?i)model|net|arch", text.name):
+            return containers.get_item(vm, _globals(vm, [], {}), text)
         return text if isinstance(text, Class) else Unknown()
     try:
         expression = ast.parse(text.value.strip(), mode="eval").body

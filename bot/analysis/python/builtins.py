@@ -181,6 +181,21 @@ def _next(vm: Machine, args: Args, keywords: Keywords) -> Value:
     return items[0] if items and not isinstance(items[0], Unknown) else Unknown()
 
 
+@native("random.sample random.choices random.choice numpy.random.choice numpy.random.permutation")
+def _pick(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    """Only a pick among objects, such as clients or layers, is worth following."""
+    source = vm.likeliest(argument(args, keywords, 0))
+    items = containers.present(vm, source) if isinstance(source, Seq) else []
+    if not items or not isinstance(vm.likeliest(items[0]), Instance):
+        return number()
+    is_single = (
+        getattr(getattr(vm.frame.node, "func", None), "attr", "choice") == "choice"
+        and len(args) == 1
+        and "size" not in keywords
+    )
+    return items[0] if is_single else Seq(items[:2], exact=False)
+
+
 @native("reversed")
 def _reversed(vm: Machine, args: Args, keywords: Keywords) -> Value:
     source = containers.as_sequence(vm, argument(args, keywords, 0))
@@ -200,7 +215,7 @@ def _enumerate(vm: Machine, args: Args, keywords: Keywords) -> Value:
     return Seq(pairs, source.kind, source.exact, vm.path)
 
 
-@native("zip")
+@native("zip itertools.zip_longest")
 def _zip(vm: Machine, args: Args, keywords: Keywords) -> Value:
     sequences = [containers.as_sequence(vm, arg) for arg in args]
     columns = [containers.present(vm, sequence) for sequence in sequences]

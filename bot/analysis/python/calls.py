@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Callable
 from typing import Final
 
 from bot.analysis import costs
@@ -55,7 +56,7 @@ def call(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> Value:
             keywords = callee.keywords | keywords
         callee = callee.function
     if type(callee) is Function:
-        return run_function(vm, callee, args, keywords)
+        return Bound(callee, args, keywords) if callee.is_manager else run_function(vm, callee, args, keywords)
     if type(callee) is Native:
         return callee.run(vm, args, keywords)
     if type(callee) is Instance:
@@ -150,7 +151,9 @@ def _is_of_interest(vm: Machine, function: Function, receiver: Value | None) -> 
     return not vm.importing and vm.leads_to_training(function.module.path, function.node)
 
 
-def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords) -> Value:
+def run_function(
+    vm: Machine, function: Function, args: Args, keywords: Keywords, on_yield: Callable[[Value], None] | None = None
+) -> Value:
     outer, node, module = vm.frame, function.node, function.module
     receiver = args[0] if args else None
     may_recurse = not module.is_summary or function.owner is None
@@ -160,7 +163,7 @@ def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords
     if not module.is_summary:
         if _is_a_chore(vm, function):
             return NONE
-        if _is_of_interest(vm, function, receiver):
+        if on_yield or _is_of_interest(vm, function, receiver):
             vm.idle_since = None
         elif vm.is_idling() or (vm.importing and node in vm.barren):
             return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
@@ -174,7 +177,7 @@ def run_function(vm: Machine, function: Function, args: Args, keywords: Keywords
         call_ = Call(module.path, function.name, node, site if site.call.function else None)
         frame = Frame(scope, module, call_, path, outer, function, receiver, statement=outer.statement)
         vm.entered.add(node)
-    frame.depth, frame.loops_at_entry = outer.depth + 1, len(vm.loops)
+    frame.depth, frame.loops_at_entry, frame.on_yield = outer.depth + 1, len(vm.loops), on_yield
     vm.frame = frame
     if function.grad_mode is not None:
         vm.grad_enabled = function.grad_mode

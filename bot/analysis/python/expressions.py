@@ -253,7 +253,7 @@ def _comprehension(vm: Machine, node: ast.ListComp | ast.SetComp | ast.Generator
     frame, outer = vm.frame, vm.frame.scope
     frame.scope = Scope({}, outer, vm.path)
     try:
-        loops.comprehend(vm, node.generators, emit)
+        loops.comprehend(vm, node.generators, node.value if isinstance(node, ast.DictComp) else node.elt, emit)
     finally:
         frame.scope = outer
     return mapping if isinstance(node, ast.DictComp) else sequence
@@ -277,6 +277,8 @@ def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
     frame = vm.frame
     frame.yields = frame.yields or Seq([], "list", True, frame.entry, frame.loops_at_entry)
     value = NONE if node.value is None else evaluate(vm, node.value)
+    if frame.on_yield:
+        frame.on_yield(value)
     (containers.append if isinstance(node, ast.Yield) else containers.extend)(vm, frame.yields, value)
     return NONE
 

@@ -43,6 +43,7 @@ _SAME_SUMMARY: Final = {
     "fvcore": "yacs",
     "detectron2": "yacs",
 }
+_VENDORED: Final = {"CfgNode": ("yacs", "merge_from_other_cfg")}
 
 
 def run_module(vm: Machine, path: str, name: str) -> PyModule:
@@ -102,17 +103,25 @@ def _source(vm: Machine, statement: ast.ImportFrom, importer: PyModule) -> str |
 def run_import(vm: Machine, statement: ast.Import) -> None:
     for alias in statement.names:
         dotted = alias.name if alias.asname else alias.name.partition(".")[0]
-        vm.frame.scope.names[alias.asname or dotted] = Lazy(partial(absolute, vm, dotted, vm.frame.module))
+        _bind(vm, alias.asname or dotted, Lazy(partial(absolute, vm, dotted, vm.frame.module)))
+
+
+def _bind(vm: Machine, name: str, imported: Lazy) -> None:
+    """Branches that import different things under one name make it a choice, which cannot wait."""
+    scope = vm.frame.scope
+    if vm.path == scope.birth or name not in scope.names:
+        scope.names[name] = imported
+    else:
+        statements.bind_name(vm, name, imported.force())
 
 
 def run_import_from(vm: Machine, statement: ast.ImportFrom) -> None:
-    importer, names = vm.frame.module, vm.frame.scope.names
+    importer = vm.frame.module
     for alias in statement.names:
         if alias.name == "*":
             importer.stars.append(_source(vm, statement, importer) or f":{statement.module}")
             continue
-        name = alias.asname or alias.name
-        names[name] = Lazy(partial(_imported_name, vm, statement, alias.name, importer))
+        _bind(vm, alias.asname or alias.name, Lazy(partial(_imported_name, vm, statement, alias.name, importer)))
 
 
 def _imported_name(vm: Machine, statement: ast.ImportFrom, name: str, importer: PyModule) -> Value:
@@ -120,6 +129,9 @@ def _imported_name(vm: Machine, statement: ast.ImportFrom, name: str, importer: 
     if path is None:
         return Unknown(name) if statement.level else external(vm, f"{statement.module}.{name}")
     found = _submodule(vm, path, name) if path == importer.path else module_member(vm, load(vm, path), name)
+    if found is None and not statement.level:  # another package of the same name may have it
+        other = vm.repository.resolve(f"{statement.module}.{name}", importer.path, vm.script)
+        found = None if other is None else load(vm, other)
     return found or (Unknown(name) if statement.level else external(vm, f"{statement.module}.{name}"))
 
 
@@ -184,6 +196,15 @@ def external(vm: Machine, dotted: str) -> Value:
             value = summarised(vm, package, rest.rpartition(".")[2])
         value = vm.externals[dotted] = value or External(dotted)
     return value
+
+
+def vendored(vm: Machine, statement: ast.ClassDef) -> Value | None:
+    """The summary of a library's class that the repository has copied in whole."""
+    package, method = _VENDORED.get(statement.name, ("", ""))
+    if not package or vm.frame.module.is_summary or [getattr(base, "id", "") for base in statement.bases] != ["dict"]:
+        return None
+    is_whole = any(getattr(member, "name", "") == method for member in statement.body)
+    return summarised(vm, package, statement.name) if is_whole else None
 
 
 @cache

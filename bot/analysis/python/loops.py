@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Final
@@ -118,6 +118,16 @@ def each(vm: Machine, node: Located, iterable: Value, body: Callable[[Value], ob
             progress.iterate(partial(body, items[1]))
 
 
+def _whole(iterable: Value, target: ast.expr, body: Sequence[ast.AST]) -> Value:
+    """Samples of `layers[k]` would put layers side by side that are not, so such a short loop runs in full."""
+    if not isinstance(iterable, Seq) or iterable.span is None or len(body) > 1 or isinstance(body[0], ast.For):
+        return iterable
+    lookups = [part for part in ast.walk(body[0]) if isinstance(part, ast.Subscript)]
+    if len(lookups) != 1 or getattr(lookups[0].slice, "id", None) != getattr(target, "id", ""):
+        return iterable
+    return Seq([Const(n) for n in iterable.span])
+
+
 def run_for(vm: Machine, statement: ast.For) -> None:
     counts_time = isinstance(statement.target, ast.Name) and _COUNTS_TIME.search(statement.target.id)
 
@@ -127,7 +137,7 @@ def run_for(vm: Machine, statement: ast.For) -> None:
         statements.assign(vm, statement.target, item)
         statements.run_block(vm, statement.body)
 
-    each(vm, statement, expressions.evaluate(vm, statement.iter), body)
+    each(vm, statement, _whole(expressions.evaluate(vm, statement.iter), statement.target, statement.body), body)
     if vm.path and statement.orelse:
         statements.run_block(vm, statement.orelse)
 
@@ -152,14 +162,14 @@ def run_continue(vm: Machine) -> None:
     vm.frame.continued, vm.path = vm.guards.either(vm.frame.continued, vm.path), NEVER
 
 
-def comprehend(vm: Machine, generators: list[ast.comprehension], emit: Callable[[], None]) -> None:
+def comprehend(vm: Machine, generators: list[ast.comprehension], element: ast.expr, emit: Callable[[], None]) -> None:
     if not generators:
         emit()
         return
     generator = generators[0]
 
     def rest() -> Value:
-        comprehend(vm, generators[1:], emit)
+        comprehend(vm, generators[1:], element, emit)
         return NONE
 
     def body(item: Value) -> None:
@@ -169,7 +179,7 @@ def comprehend(vm: Machine, generators: list[ast.comprehension], emit: Callable[
             guard = vm.guards.both(guard, expressions.condition(vm, test))
         vm.under(guard, rest)
 
-    each(vm, generator.iter, expressions.evaluate(vm, generator.iter), body)
+    each(vm, generator.iter, _whole(expressions.evaluate(vm, generator.iter), generator.target, [element]), body)
 
 
 def sample_range(start: int | None, stop: int | None, step: int | None) -> Seq:
@@ -182,4 +192,4 @@ def sample_range(start: int | None, stop: int | None, step: int | None) -> Seq:
         return Seq([Const(n) for n in numbers], "range")
     if numbers[64:]:
         return sample_range(start, None, step)
-    return Seq([Const(n) for n in (numbers[0], numbers[1], numbers[-1])], "range", exact=False)
+    return Seq([Const(n) for n in (numbers[0], numbers[1], numbers[-1])], "range", exact=False, span=numbers)

@@ -8,6 +8,7 @@ from typing import Final
 
 from bot.analysis.autograd import tensors, unseen
 from bot.analysis.machine import Machine
+from bot.analysis.natives import NATIVES
 from bot.analysis.python import calls, containers, imports, methods, strings
 from bot.analysis.values import (
     Bound,
@@ -99,6 +100,8 @@ def find_attribute(vm: Machine, holder: Value, name: str) -> Value | None:
             return _bound(vm, member, holder)
         if name == "get" and not holder.cls.lineage.isdisjoint(("Mapping", "MutableMapping")):
             return Native(lambda vm, args, keywords: containers.get_item(vm, holder, args[0]))
+        if name == "__getattr__" and "Module" in holder.cls.lineage:
+            return Bound(NATIVES["getattr"], [holder])
         if name == "__class__":
             return holder.cls
         if name == "__dict__":
@@ -137,6 +140,8 @@ def _inherited(vm: Machine, proxy: Super, name: str) -> Value | None:
     cls = receiver.cls if isinstance(receiver, Instance) else receiver
     if isinstance(cls, Class) and (member := class_member(cls, name, proxy.after)) is not None:
         return _bound(vm, member, receiver)
+    if name == "__call__" and isinstance(receiver, Instance):
+        return Bound(NATIVES["intrinsic.call_module"], [receiver])
     if name == "__init__":
         return Bound(Native(calls.initialise_contents), [receiver])
     return find_attribute(vm, receiver.contents, name) if isinstance(receiver, Instance) and receiver.contents else None
@@ -206,4 +211,6 @@ def set_attribute(vm: Machine, holder: Value, name: Hashable, value: Value) -> V
         holder.members[name] = value
     elif isinstance(holder, PyModule):
         holder.scope.names[name] = value
+    elif isinstance(holder, External) and isinstance(value, Class | Function):
+        vm.externals[f"{holder.name}.{name}"] = value
     return holder

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
 from bot.analysis import costs
-from bot.analysis.autograd import modes, writes
+from bot.analysis.autograd import writes
 from bot.analysis.guards import ALWAYS, NEVER, Guard, OutOfBudget
 from bot.analysis.machine import Finished, Machine
-from bot.analysis.python import calls, containers, expressions, imports, loops, objects, operators
+from bot.analysis.python import calls, containers, expressions, imports, loops, managers, objects, operators
 from bot.analysis.values import NONE, Class, Const, Function, Lazy, Scope, Seq, Unknown, Value
 
 _BINDINGS: Final = {
@@ -20,6 +21,8 @@ _BINDINGS: Final = {
     "property": "property",
     "cached_property": "property",
 }
+_GROWS: Final = re.compile(r"(?i)len$|current|count|cntr|frames|steps?$|size$|pointer|ptr")
+_UPDATES: Final = re.compile(r"\b_?(learn|update|train|optimi[sz]e)\w*\(")
 
 
 def run_block(vm: Machine, body: list[ast.stmt]) -> None:
@@ -154,6 +157,19 @@ def _condition(vm: Machine, statement: ast.If) -> Guard:
     return guard
 
 
+def _comes_true_later(vm: Machine, statement: ast.If) -> bool:
+    """An update that waits for a buffer to fill, or a counter to rise, beyond the iterations that we sample."""
+    if vm.frame.fixed_site or not any(iteration.loop.approximate for iteration in vm.loops):
+        return False
+    tests = (op for part in ast.walk(statement.test) if isinstance(part, ast.Compare) for op in part.ops)
+    if not any(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in tests):
+        return False
+    if not any(_GROWS.search(getattr(part, "attr", getattr(part, "id", ""))) for part in ast.walk(statement.test)):
+        return False
+    lines = vm.repository.tree.lines(vm.frame.call.path)[statement.body[0].lineno - 1 : statement.body[-1].end_lineno]
+    return any(map(_UPDATES.search, lines))
+
+
 def _only_fails(body: list[ast.stmt]) -> bool:
     return bool(body) and isinstance(body[-1], ast.Raise)
 
@@ -161,6 +177,8 @@ def _only_fails(body: list[ast.stmt]) -> bool:
 def _if(vm: Machine, statement: ast.If) -> None:
     guards, outer = vm.guards, vm.path
     taken = guards.narrowed(outer, vm.simple(_condition(vm, statement)))
+    if not taken and vm.loops and _comes_true_later(vm, statement):
+        taken = guards.narrowed(outer, vm.undecided(vm.tick()))
     if taken == outer or (taken and _only_fails(statement.orelse)):
         run_block(vm, statement.body)
         return
@@ -215,19 +233,6 @@ def _try(vm: Machine, statement: ast.Try) -> None:
             run_block(vm, body)
 
 
-def _with(vm: Machine, statement: ast.With) -> None:
-    grad_enabled = vm.grad_enabled
-    for item in statement.items:
-        manager = expressions.evaluate(vm, item.context_expr)
-        vm.grad_enabled = modes.mode_of(vm, manager, vm.grad_enabled)
-        if item.optional_vars is not None:
-            assign(vm, item.optional_vars, manager)
-    try:
-        run_block(vm, statement.body)
-    finally:
-        vm.grad_enabled = grad_enabled
-
-
 def _decorator_name(decorator: ast.expr) -> str:
     if isinstance(decorator, ast.Call):
         decorator = decorator.func
@@ -258,6 +263,9 @@ def _function(vm: Machine, statement: ast.FunctionDef) -> None:
 
 
 def _class(vm: Machine, statement: ast.ClassDef) -> None:
+    if copied := imports.vendored(vm, statement):
+        bind_name(vm, statement.name, copied)
+        return
     frame, outer = vm.frame, vm.frame.scope
     bases = Lazy(partial(expressions.evaluate_later, vm, ast.Tuple(statement.bases), outer, frame.module))
     cls = Class(statement.name, {}, bases, frame.module, statement)
@@ -303,7 +311,7 @@ _HANDLERS: Final[dict[type, Callable[[Machine, Any], None]]] = {
     ast.Return: _return,
     ast.Raise: _raise,
     ast.Try: _try,
-    ast.With: _with,
+    ast.With: lambda vm, statement: managers.run_with(vm, statement),
     ast.FunctionDef: _function,
     ast.ClassDef: _class,
     ast.Import: lambda vm, statement: imports.run_import(vm, statement),

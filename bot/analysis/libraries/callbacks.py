@@ -1,0 +1,68 @@
+"""Functions that the repository hands to other code: a process's target, an engine's step, a module's hook."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Final
+
+from bot.analysis.machine import Machine
+from bot.analysis.natives import argument, native
+from bot.analysis.python import calls, containers, loops
+from bot.analysis.values import NONE, Args, Bound, Const, Function, Instance, Keywords, Seq, Unknown, Value
+
+_WORKER_NAME: Final = re.compile(r"(?i)train|learn|worker|^_?(run|main)")
+_LAUNCHER: Final = re.compile(r"(?i)process|thread|engine|launch|spawn|run|map|submit|apply|optimize|agent")
+_HOOKS: Final = {"before": "<forward pre-hooks>", "after": "<forward hooks>"}
+
+
+def _trains(vm: Machine, value: Value) -> bool:
+    function = value.function if isinstance(value, Bound) else value
+    if not isinstance(function, Function) or function.module.is_summary:
+        return False
+    is_named = _WORKER_NAME.search(function.name.rpartition(".")[2])
+    return bool(is_named) or vm.leads_to_training(function.module.path, function.node)
+
+
+def launch(vm: Machine, launcher: str, args: Args, keywords: Keywords) -> None:
+    """Unseen code that is given the training function is taken to call it."""
+    if vm.importing or isinstance(vm.frame.statement, ast.FunctionDef) or not _LAUNCHER.search(launcher):
+        return
+    target = next((value for value in (*args, *keywords.values()) if _trains(vm, value)), None)
+    if target is None:
+        return
+    given = keywords.get("args") or next((value for value in args if isinstance(value, Seq)), None)
+    is_packed = isinstance(given, Seq) and given.kind == "tuple"
+    arguments = list(containers.present(vm, given)) if is_packed and isinstance(given, Seq) else []
+    named = containers.as_mapping(keywords.get("kwargs", NONE))
+    options = {str(key): value for key, value in containers.entries(vm, named)} if named else {}
+    if "engine" in launcher.lower():  # it takes one step for each batch
+        batches = Seq([Const(0), Const(1)], exact=False)
+        loops.each(vm, vm.frame.node, batches, lambda _: calls.call(vm, target, [Unknown(), Unknown()], {}))
+    else:
+        calls.call(vm, target, arguments, options)
+
+
+@native("intrinsic.add_hook")
+def _add_hook(vm: Machine, args: Args, keywords: Keywords) -> Value:
+    module, when, hook = args[0], args[1], argument(args, keywords, 2)
+    if isinstance(module, Instance) and isinstance(when, Const):
+        hooks = module.members.setdefault(_HOOKS[when.value], Seq([], birth=vm.path))
+        if isinstance(hooks, Seq):
+            hooks.items.append(hook)
+    return module.members[_HOOKS[when.value]] if isinstance(module, Instance) and isinstance(when, Const) else NONE
+
+
+def call_with_hooks(vm: Machine, module: Value, forward: Value, args: Args, keywords: Keywords) -> Value:
+    """A hook that returns something replaces the module's input or output."""
+    members = module.members if isinstance(module, Instance) else {}
+    before, after = members.get(_HOOKS["before"]), members.get(_HOOKS["after"])
+    for hook in list(before.items) if isinstance(before, Seq) else ():
+        given = vm.likeliest(calls.call(vm, hook, [module, Seq(args, "tuple")], {}))
+        if not isinstance(given, Const | Unknown):
+            args = containers.present(vm, given) if isinstance(given, Seq) else [given]
+    result = calls.call(vm, forward, args, keywords)
+    for hook in list(after.items) if isinstance(after, Seq) else ():
+        replacement = calls.call(vm, hook, [module, Seq(args, "tuple"), result], {})
+        result = result if isinstance(vm.likeliest(replacement), Const | Unknown) else replacement
+    return result
