@@ -217,6 +217,9 @@ class Trace:
     pruned: bool = False  # a branch was left out because no default selects it
     failures: list[str] = field(default_factory=list)  # statements that the interpreter could not follow
 
+    def steps_after(self, backward: Backward) -> bool:
+        return any(update.action == "step" and update.order > backward.order for update in self.updates)
+
 
 def ancestors(roots: list[tuple[Guard, Node]]) -> Iterator[Node]:
     """Every node that the roots depend on, whatever the guards."""

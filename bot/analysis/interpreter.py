@@ -7,6 +7,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Final, Literal
 
 from bot.analysis import costs
@@ -49,6 +50,7 @@ class Entry:
     command: tuple[str, ...] = ()  # in place of the reporter's
     budget: int = 120_000
     backwards: int | None = None  # stop at the end of the loop that makes this many backward calls
+    until_step: bool = False  # and not before an optimizer has applied the last of them
 
 
 class Interpreter:
@@ -67,7 +69,7 @@ class Interpreter:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
         vm = Machine(self.repository, self.context) if entry.kind == "script" else self._shared
         trace = vm.begin(entry.path, entry.budget, entry.tolerance)
-        vm.is_settled = is_settled or (lambda trace: len(trace.backwards) >= (entry.backwards or math.inf))
+        vm.is_settled = is_settled or partial(_has_gone_far_enough, entry)
         vm.config_rank, vm.command = entry.config_rank, entry.command or self.context.command_for(entry.path)
         try:
             if entry.kind == "script":
@@ -87,6 +89,12 @@ class Interpreter:
             self.imported.update(vm.modules)
             self.config_count = vm.config_count
         return trace
+
+
+def _has_gone_far_enough(entry: Entry, trace: Trace) -> bool:
+    if not entry.backwards or len(trace.backwards) < entry.backwards:
+        return False
+    return not entry.until_step or trace.steps_after(trace.backwards[entry.backwards - 1])
 
 
 def _run_unused_models(vm: Machine, module: PyModule) -> None:

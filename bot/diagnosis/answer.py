@@ -42,7 +42,8 @@ def _with_fix(search: Search, cause: Cause, finding: Finding) -> Finding:
         trace, entry = candidate.hazard.trace, candidate.entry
         # The first run may have found its imports already done by another entry point.
         budget = entry.budget if trace.exhausted and entry.kind == "script" else entry.budget + _IMPORT_STEPS
-        entry = replace(entry, backwards=len(trace.backwards), budget=budget)
+        is_applied = bool(trace.backwards) and trace.steps_after(trace.backwards[-1])
+        entry = replace(entry, backwards=len(trace.backwards), until_step=is_applied, budget=budget)
         return Interpreter(Repository(tree), search.contexts[candidate.hazard.trace]).run(entry)
 
     request = FixRequest(
@@ -93,8 +94,10 @@ def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
     setting = setting_of(report, tree)
     search = Search(with_pasted_code(tree, report), report, setting)
     verdict, findings = _conclude(search, with_replay)
+    limits = (*report.limits, *tree.limits)
     if verdict is Verdict.IN_REPORT:
-        return Diagnosis(verdict, report, pasted=PastedCause(findings[0], corrected_code(findings[0])))
+        pasted = PastedCause(findings[0], corrected_code(findings[0]))
+        return Diagnosis(verdict, report, pasted=pasted, unreadable=tree.unreadable, limits=limits)
     rule = None if findings else rule_for_report(report)
     is_partial = search.is_partial and verdict is not Verdict.LOCATED
     return Diagnosis(
@@ -105,5 +108,5 @@ def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
         Facts(torch=setting.torch),
         setting.backward_is_foreign,
         unreadable=tree.unreadable,
-        limits=(*report.limits, *tree.limits, *([_PARTIAL] if is_partial else [])),
+        limits=(*limits, *([_PARTIAL] if is_partial else [])),
     )

@@ -56,7 +56,7 @@ class Candidate(NamedTuple):
         return write.site.key, write.constructed.key if write.form == "flag" and write.constructed else None
 
 
-def _weigh_node(evidence: Evidence, error: ErrorMessage, predicted: str | None) -> None:
+def _weigh_node(evidence: Evidence, error: ErrorMessage, predicted: str | None, is_input: bool) -> None:
     if error.grad_fn is None and not error.unnamed:
         return
     reported = node_stem(error.grad_fn.removeprefix("struct ")) if error.grad_fn else None
@@ -67,6 +67,8 @@ def _weigh_node(evidence: Evidence, error: ErrorMessage, predicted: str | None) 
         evidence.against += 1.0 if reported else 2.0
     elif reported == "Broadcast" and predicted is None:  # DataParallel's replica of a parameter
         evidence.against += 0.2
+    elif reported == "AsStrided" and predicted is not None and is_input:
+        evidence.against += 2.0  # we may have missed that it is a view
     elif reported is None and predicted is not None:
         evidence.against += CONTRADICTION - 1  # we may have lost a detach
     else:
@@ -118,7 +120,7 @@ def _weigh_message(error: ErrorMessage, predicted: Prediction, hazard: Hazard) -
     source = storage.root.node if storage.root and storage.role == "argument" else None
     # We give an entry's arguments a history, but a whole model is handed plain data.
     if error.grad_fn is not None or source is None or source.parents:
-        _weigh_node(evidence, error, predicted.node)
+        _weigh_node(evidence, error, predicted.node, hazard.save.operand != "result" and not storage.is_state)
     if error.shape is not None:
         before = evidence.against
         _weigh_shape(evidence, error.shape, predicted.shape, storage.is_state)
@@ -177,6 +179,10 @@ def _weigh_frames(evidence: Evidence, hazard: Hazard, report: Report, setting: S
             evidence.agrees(0.8 + 0.4 * through_caller, "the `backward()` in the traceback needs this tensor")
         else:
             evidence.against += 1.0 if backward.site.path == frames[-1].path else 2.0
+    elif setting.backward_is_ours and hazard.backward is None:
+        others = [one for one in hazard.trace.backwards if not one.assumed]
+        if others and not any(passes_through(one.site, setting.backward_frames[-1]) for one in others):
+            evidence.against += 2.0
     if setting.forward_frames:
         if passes_through(hazard.save.site, setting.forward_frames[-1], drift=2):
             witness = "the run-time trace" if report.traced and report.traced.saved else "anomaly mode's traceback"
@@ -190,6 +196,14 @@ def _weigh_frames(evidence: Evidence, hazard: Hazard, report: Report, setting: S
             evidence.agrees(0.5, "anomaly mode names the op that saves it")
         else:
             evidence.against += 0.3  # composite ops and CUDA kernels go by other names
+
+
+def _is_other_scripts_own(hazard: Hazard, entry: Entry, setting: Setting) -> bool:
+    """The write stands in one script, and the reporter says that they ran another."""
+    context = setting.context
+    if hazard.write.site.path != entry.path or entry.path in (PASTED, *context.files):
+        return False
+    return any(path.endswith(".py") and context.commands_of(path) for path in context.files)
 
 
 def weigh(hazard: Hazard, entry: Entry, remoteness: float, report: Report, setting: Setting) -> Candidate:
@@ -206,6 +220,8 @@ def weigh(hazard: Hazard, entry: Entry, remoteness: float, report: Report, setti
     _weigh_frames(evidence, hazard, report, setting)
     if hazard.backward is None and not hazard.trace.backwards and not hazard.trace.exhausted:
         remoteness += 0.8  # a script that only runs inference
+    if entry.kind == "script" and _is_other_scripts_own(hazard, entry, setting):
+        evidence.against += 2.0
     if hazard.is_freed:
         evidence.against += 0.3 if "retain-graph" in report.tried else 1.3
     return Candidate(hazard, entry, version, evidence, remoteness)

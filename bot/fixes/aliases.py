@@ -60,8 +60,8 @@ def doubts_about_keeping(write: Write) -> tuple[str, ...]:
 
 def _observers_of(write: Write) -> list[Site]:
     site = write.site
-    if isinstance(site.statement, ast.AugAssign) and isinstance(site.statement.target, ast.Subscript):
-        # `a[i] += b` stores its result back into `a`, which is no read.
+    if isinstance(site.statement, ast.AugAssign) and site.node in (site.statement, site.statement.target):
+        # The write is the last thing that the statement computes, and storing `a[i] += b` back into `a` is no read.
         return [other for other in write.observers if not is_part_of(other, site)]
     return write.observers
 

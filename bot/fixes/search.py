@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final, NamedTuple
 
@@ -36,6 +37,10 @@ _STRATEGIES: Final[dict[Strategy, Callable[[Scene, Hazard], Plan]]] = {
 }
 _WHOLE_LOOP: Final = (Kind.EARLY_STEP, Kind.CARRIED_GRAPH)
 _INCOMPLETE: Final = "The same run may fail again at another write, for which no sound edit was found."
+_STILL_WRITTEN: Final = (
+    "The write still changes a tensor that comes from code that was not analysed. "
+    "If that code saved it too, the error comes back, and the write has to go to a copy."
+)
 # An edit that keeps all values is right whichever options the run had. These guesses are about code that was not seen.
 _BLIND_GUESSES: Final = (costs.UNRESOLVED, costs.UNSEEN_CODE, costs.UNSEEN_OPTIMIZER, costs.UNSEEN_BACKWARD)
 
@@ -60,9 +65,15 @@ def _plans(scene: Scene, hazard: Hazard, strategies: Sequence[Strategy]) -> Iter
     yield from last_resorts
 
 
+def _made_at(hazard: Hazard) -> ast.AST:
+    return (hazard.write.constructed or hazard.write.site).node
+
+
 def _is_covered(hazard: Hazard, by: Hazard, plan: Plan) -> bool:
     if plan.strategy is Strategy.CLONE_SAVED:
         return hazard.save.site.node is by.save.site.node and hazard.save.operand == by.save.operand
+    if plan.strategy is Strategy.DROP_FLAG and _made_at(hazard) is not _made_at(by):
+        return False  # one call of a Sequential runs several layers, each with a flag of its own
     if hazard.write.site.node is by.write.site.node and plan.strategy is not Strategy.NO_BROADCAST:
         return True
     # Nothing observes the first write, so the later ones follow it into the copy.
@@ -90,7 +101,7 @@ class _Search:
         """Adds a plan for each further hazard whose edits fit beside those already chosen."""
         chosen, tried = [(first, plan)], set()
         for hazard in others:
-            place = (hazard.write.site.node, hazard.save.site.node, hazard.save.operand)
+            place = (hazard.write.site.node, _made_at(hazard), hazard.save.site.node, hazard.save.operand)
             if place in tried or any(_is_covered(hazard, *earlier) for earlier in chosen):
                 continue
             tried.add(place)
@@ -168,5 +179,7 @@ def find_fix(request: FixRequest) -> Fix | Refusal:
     if result is None:
         return refusal_for(hazard)
     caveats = [f"It rests on the guess that {guess}." for guess in hazard.guesses if guess in _BLIND_GUESSES]
+    is_kept = result.plans[0].strategy is Strategy.CLONE_SAVED and hazard.write.tensor.storage.role == "argument"
+    caveats += [_STILL_WRITTEN] if is_kept else []
     caveats += [_INCOMPLETE] if result.remaining else []
     return fix_from(request.tree, result.tree, result.plans, caveats)

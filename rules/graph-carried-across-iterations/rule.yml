@@ -8,6 +8,6 @@ signature:
     shared: true
   - unnamed: true
     shared: true
-strategies: [detach-carried, recompute]
+strategies: [detach-carried, recompute, reorder]
 references:
   - https://github.com/pytorch/pytorch/pull/33640

@@ -32,6 +32,23 @@ BY_NAME = "import zoo.nets\nnet = getattr(zoo.nets, {})()"
 WAYS = {
     "sys.modules": {"train.py": "import sys\nnet = getattr(sys.modules['zoo.nets'], 'NAME')()"},
     "__import__ gives the top package": {"train.py": "net = __import__('zoo.nets').nets.NAME()"},
+    "a folder with a module of its own name": {
+        "zoo/zoo.py": "",
+        "train.py": "from zoo import nets\nnet = nets.NAME()",
+    },
+    "a checkout that imports itself by name": {
+        "__init__.py": "",
+        "train.py": "from project.zoo.nets import NAME\nnet = NAME()",
+    },
+    "a copy of yacs": {
+        "config.py": "class CfgNode(dict):\n    def merge_from_other_cfg(self, other):\n        absent(self, other)",
+        "run.yaml": "net: NAME",
+        "train.py": "from config import CfgNode\ncfg = CfgNode()\ncfg.merge_from_file('run.yaml')\n"
+        + BY_NAME.format("cfg.net"),
+    },
+    "one of several clients": {
+        "train.py": "import numpy\nfrom zoo.nets import NAME\nnet = numpy.random.choice([NAME(), NAME()], 2)[0]"
+    },
     "a wrapper that we cannot see": {
         "train.py": "from absent import FancyParallel\nfrom zoo.nets import NAME\nnet = FancyParallel(NAME())"
     },
@@ -106,3 +123,52 @@ def test_files_that_write_after_an_activation_are_read_first():
     block = "import torch\ndef forward(self, x):\n    y = self.{}(x)\n    y += x\n    return y\n"
     files = {f"m{n}.py": block.format("relu" if n == 7 else "norm").encode() for n in range(20)}
     assert Entries(Repository(SourceTree.from_files(files)), Context()).model_files({})[0] == "m7.py"
+
+
+WORKER = """
+import torch
+from zoo.nets import *
+def work(net=None, *rest):
+    Faulty()(torch.ones(2, 4)).sum().backward()
+"""
+STARTS = {
+    "a process": "import torch.multiprocessing as mp\nmp.Process(target=work, args=(Sound(),)).start()",
+    "a thread": "import threading\nthreading.Thread(target=work).start()",
+    "a pool": "import multiprocessing\nmultiprocessing.Pool(2).map(work, [1, 2])",
+    "an engine": "from ignite.engine import Engine\nEngine(work).run(None)",
+    "sacred": """
+import sacred
+ex = sacred.Experiment()
+@ex.config
+def defaults():
+    mode = "fit"
+@ex.automain
+def main(mode):
+    {"fit": work, "show": print}[mode]()
+""",
+    "a buffer that has to fill": """
+current_size = 0
+for _ in range(10_000):
+    current_size = min(current_size + 1, 500)
+    if current_size >= 256:
+        update = work
+        update()
+""",
+    "data that we see as empty": "for batch in []:\n    Faulty()(batch).sum().backward()",
+}
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_training_is_reached_however_it_is_started(start):
+    assert written_lines(trace_of({"train.py": WORKER + STARTS[start]}, tolerance=0.2)) == {("zoo/nets.py", 12)}
+
+
+def test_a_function_that_is_only_stored_is_not_run():
+    assert not trace_of({"train.py": WORKER + "import atexit\natexit.register(work)"}).backwards
+
+
+@pytest.mark.parametrize("pick", ["eval(args.model)", "globals()[args.model]"])
+def test_a_class_picked_by_an_unknown_name_is_one_of_the_models(pick):
+    options = "p = argparse.ArgumentParser()\np.add_argument('--model', required=True)\nargs = p.parse_args()"
+    script = f"import argparse\nfrom zoo.nets import *\n{options}\nnet = {pick}()"
+    assert written_lines(trace_of({"train.py": script + TRAIN})) == {("zoo/nets.py", 12)}

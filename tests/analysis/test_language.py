@@ -305,6 +305,155 @@ case(
     partial(scaled, by=2)(torch.sigmoid)(x).sum().backward()
 """,
 )
+case(
+    "a module that spells out __call__",
+    "nn.Tanh()",
+    "nn.Identity()",
+    """
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.act = nn.Tanh()
+        def __call__(self, *args):
+            return super().__call__(*args)
+        def forward(self, t):
+            return self.__getattr__("act")(t * 2)
+    y = Block()(x)
+    y += 1  # overwrites
+    y.sum().backward()
+""",
+)
+case(
+    "a class that is added to a library",
+    "t.exp()",
+    "t + 1",
+    """
+    class Grow(nn.Module):
+        def forward(self, t):
+            return t.exp()
+    torch.special.Grow = Grow
+    y = torch.special.Grow()(x)
+    y += 1  # overwrites
+    y.sum().backward()
+""",
+)
+case(
+    "a forward hook",
+    "kept.append(output)",
+    "kept.append(output.clone())",
+    """
+    kept, net = [], nn.Sequential(nn.Linear(5, 5), nn.Tanh(), nn.Linear(5, 1))
+    net[1].register_forward_hook(lambda module, inputs, output: kept.append(output))
+    loss = net(x).sum()
+    kept[0] *= 2  # overwrites
+    loss.backward()
+""",
+)
+case(
+    "a pre-hook that replaces the input",
+    "inputs[0].exp()",
+    "inputs[0] + 1",
+    """
+    layer = nn.Identity()
+    layer.register_forward_pre_hook(lambda module, inputs: inputs[0].exp())
+    y = layer(x)
+    y += 1  # overwrites
+    y.sum().backward()
+""",
+)
+case(
+    "a context manager made from a generator",
+    "yield y",
+    "yield x",
+    """
+    from contextlib import contextmanager
+    @contextmanager
+    def reset_afterwards(y):
+        yield y
+        y.zero_()  # overwrites
+    with reset_afterwards(x * 2) as held:
+        loss = held.sin().sum()
+    loss.backward()
+""",
+)
+case(
+    "a context manager class",
+    "return self.y",
+    "return x",
+    """
+    class Reset:
+        def __init__(self, y):
+            self.y = y
+        def __enter__(self):
+            return self.y
+        def __exit__(self, *error):
+            self.y.zero_()  # overwrites
+    with Reset(x * 2) as held:
+        loss = held.sin().sum()
+    loss.backward()
+""",
+)
+case(
+    "the legacy constructor aliases a tensor",
+    "torch.Tensor(y)",
+    "torch.clone(y)",
+    """
+    y = x.exp()
+    z = torch.Tensor(y)
+    z += 1  # overwrites
+    y.sum().backward()
+""",
+)
+case(
+    "a mask cast to the dtype of another tensor",
+    "x * mask)",
+    "x + mask)",
+    """
+    mask = F.one_hot(x.argmax(1), 5).type(x.dtype)
+    loss = (x * mask).sum()
+    mask[0] = 0  # overwrites
+    loss.backward()
+""",
+)
+case(
+    "an action that is clipped after its log-probability",
+    "log_prob(action)",
+    "log_prob(action.clone())",
+    """
+    policy = torch.distributions.Categorical(logits=x)
+    action = policy.sample()
+    loss = policy.log_prob(action).sum()
+    action.clamp_(0, 2)  # overwrites
+    loss.backward()
+""",
+)
+case(
+    "an import chosen by a branch",
+    "import sigmoid as act",
+    "import neg as act",
+    """
+    if x.sum() != 0:
+        from torch import sigmoid as act
+    else:
+        from torch import clone as act
+    y = act(x)
+    y += 1  # overwrites
+    y.sum().backward()
+""",
+)
+case(
+    "a long list of layers picked by index",
+    "layers[20] =",
+    "layers[19] =",
+    """
+    layers = [nn.Linear(5, 5) for _ in (0, 1, 2)] * 7
+    layers[20] = nn.Tanh()
+    for k in range(21):
+        x = layers[k](x)
+    x += 1  # overwrites
+    x.sum().backward()
+""",
+)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -290,3 +290,19 @@ def test_a_write_that_only_shows_once_many_like_it_are_gone_is_mended_too(tmp_pa
     """
 
     assert sorted(patch(script_in(tmp_path, program)).added) == ["first = first - 1", "y = y + 1"]
+
+
+def test_each_in_place_layer_of_one_sequential_loses_its_flag(tmp_path):
+    program = """
+    net = nn.Sequential(
+        nn.Linear(3, 3), nn.ReLU(), nn.Dropout(inplace=True),
+        nn.Linear(3, 3), nn.ReLU(), nn.Dropout(0.1, True),
+    )
+    net(torch.randn(2, 3)).sum().backward()
+    result = [net[0].weight.grad]
+    """
+
+    assert patch(script_in(tmp_path, program)).added == [
+        "nn.Linear(3, 3), nn.ReLU(), nn.Dropout(),",
+        "nn.Linear(3, 3), nn.ReLU(), nn.Dropout(0.1),",
+    ]

@@ -250,8 +250,7 @@ def test_an_action_that_was_taken_is_not_drawn_again(tmp_path):
             opt_g.step()
     """
     patched = patch(script_in(tmp_path, GAN, loop, WEIGHTS))
-    assert patched.fix is None
-    assert "gradient of its own loss" in patched.finding.no_fix_reason
+    assert (patched.fix.strategy, patched.added) == ("reorder", [])
 
 
 RNN = """

@@ -248,8 +248,9 @@ def _apply_function(vm: Machine, args: Args, keywords: Keywords) -> Value:
     if node is None:
         return result
     for guard, tensor in graph.tensors_in(vm, objects.find_attribute(vm, context, "dirty")):
-        write = tensor.storage.last_tracked = writes.bump(vm, tensor, "custom", "method", guard)
-        write.node = node
+        write = writes.bump(vm, tensor, "custom", "method", guard)
+        if not tensor.storage.is_state:  # running statistics are marked, but are not returned
+            write.node, tensor.storage.last_tracked = node, write
     outputs = [tensor for _, tensor in graph.tensors_in(vm, result, sure=False)]
     for tensor in outputs:
         if graph.node_of(vm, tensor) is None:

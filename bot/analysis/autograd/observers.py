@@ -15,9 +15,19 @@ _MAX_OBSERVERS: Final = 8
 
 def observe(vm: Machine, tensor: Tensor, guard: Guard = ALWAYS) -> None:
     """`guard` says when the value that is read is this tensor: after a conditional write, only where none was made."""
-    for write in tensor.storage.writes[: -_MAX_OBSERVERS - 1 : -1]:
+    writes = tensor.storage.writes
+    if not writes or writes[-1].order < tensor.order:
+        return
+    own = next((write.site for write in reversed(writes) if write.order < tensor.order), None)
+    for write in writes[: -_MAX_OBSERVERS - 1 : -1]:
         if write.order < tensor.order:
             return
+        if (
+            own
+            and write.form == "augmented"
+            and (own.node, own.call, own.loops) == (write.site.node, write.site.call, write.site.loops)
+        ):
+            continue  # the write that made this tensor, on another path
         if len(write.observers) < _MAX_OBSERVERS and vm.guards.both(write.guard, vm.guards.both(guard, vm.path)):
             write.observers.append(vm.site())
 

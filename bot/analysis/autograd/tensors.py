@@ -211,6 +211,8 @@ for _name in ("float", "half", "double", "bfloat16", "long", "int", "bool", "byt
 def _to(vm: Machine, tensor: Tensor, args: Args, keywords: Keywords) -> Value:
     for value in (*args, keywords.get("dtype")):
         name = (value.dtype or "float") if isinstance(value, Tensor) else dtype_name(value)
+        if name is None and tensor.dtype and value is not None and value is vm.stand_ins.get(("tensor", "dtype")):
+            name = "float"  # a mask or index is cast to another tensor's dtype in order to compute with it
         if name is not None:
             return _cast(name, vm, tensor, [], {})
     return tensor
@@ -228,6 +230,8 @@ def _sizes(vm: Machine, args: Args, keywords: Keywords, only_first: bool) -> Sha
 
 
 def _create(name: str, vm: Machine, args: Args, keywords: Keywords) -> Value:
+    if name in ("Tensor", "FloatTensor") and len(args) == 1 and isinstance(given := vm.likeliest(args[0]), Tensor):
+        return graph.view(vm, given, "view_as", "AliasBackward0", given.shape, True)
     observers.observe_all(vm, args[:1] if name in _FROM_DATA else ())
     shape, dtype = shapes.ANY, _INTEGRAL.get(name.removesuffix("Tensor").lower())
     if name.endswith("_like"):

@@ -9,7 +9,7 @@ from typing import Final
 from bot.analysis.machine import Machine
 from bot.analysis.natives import argument, native
 from bot.analysis.python import calls, containers, loops
-from bot.analysis.values import NONE, Args, Bound, Const, Function, Instance, Keywords, Seq, Unknown, Value
+from bot.analysis.values import NONE, Args, Bound, Const, Function, Instance, Keywords, Seq, Tensor, Unknown, Value
 
 _WORKER_NAME: Final = re.compile(r"(?i)train|learn|worker|^_?(run|main)")
 _LAUNCHER: Final = re.compile(r"(?i)process|thread|engine|launch|spawn|run|map|submit|apply|optimize|agent")
@@ -53,16 +53,20 @@ def _add_hook(vm: Machine, args: Args, keywords: Keywords) -> Value:
     return module.members[_HOOKS[when.value]] if isinstance(module, Instance) and isinstance(when, Const) else NONE
 
 
+def _is_replacement(value: Value) -> bool:
+    return isinstance(value, Tensor) or (isinstance(value, Seq) and value.kind == "tuple")
+
+
 def call_with_hooks(vm: Machine, module: Value, forward: Value, args: Args, keywords: Keywords) -> Value:
     """A hook that returns something replaces the module's input or output."""
     members = module.members if isinstance(module, Instance) else {}
     before, after = members.get(_HOOKS["before"]), members.get(_HOOKS["after"])
     for hook in list(before.items) if isinstance(before, Seq) else ():
         given = vm.likeliest(calls.call(vm, hook, [module, Seq(args, "tuple")], {}))
-        if not isinstance(given, Const | Unknown):
+        if _is_replacement(given):
             args = containers.present(vm, given) if isinstance(given, Seq) else [given]
     result = calls.call(vm, forward, args, keywords)
     for hook in list(after.items) if isinstance(after, Seq) else ():
         replacement = calls.call(vm, hook, [module, Seq(args, "tuple"), result], {})
-        result = result if isinstance(vm.likeliest(replacement), Const | Unknown) else replacement
+        result = replacement if _is_replacement(vm.likeliest(replacement)) else result
     return result

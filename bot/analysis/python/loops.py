@@ -137,7 +137,11 @@ def run_for(vm: Machine, statement: ast.For) -> None:
         statements.assign(vm, statement.target, item)
         statements.run_block(vm, statement.body)
 
-    each(vm, statement, _whole(expressions.evaluate(vm, statement.iter), statement.target, statement.body), body)
+    iterable = _whole(expressions.evaluate(vm, statement.iter), statement.target, statement.body)
+    is_empty = isinstance(iterable, Seq) and not iterable.items and vm.frame.fixed_site is None
+    if is_empty and vm.leads_to_training(vm.frame.call.path, statement):
+        iterable = containers.unknown_sequence()  # the reporter's run had data, which we failed to follow
+    each(vm, statement, iterable, body)
     if vm.path and statement.orelse:
         statements.run_block(vm, statement.orelse)
 

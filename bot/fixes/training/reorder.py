@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from contextlib import suppress
 from typing import Final
 
 from bot.analysis.events import Update, Write
@@ -20,6 +21,7 @@ from bot.fixes.syntax import (
     receiver_of,
     start_of,
 )
+from bot.fixes.training import regroup
 from bot.fixes.training.gradients import Change, restricted, without_leak_into_later
 from bot.fixes.training.schedule import Schedule, parameters_of
 
@@ -155,6 +157,17 @@ def _clears_last(schedule: Schedule, step: Update) -> bool:
     return any(one.site.call is step.site.call for one in following)
 
 
+def _delayed(schedule: Schedule) -> Plan:
+    change = _delay_steps(schedule)
+    summary = "Take the later loss's gradient, for its own parameters only, before the first optimizer steps."
+    return Plan(Strategy.REORDER, change.edits, summary, tuple(change.caveats))
+
+
+def _swapped(schedule: Schedule) -> Plan:
+    summary = "Make the later update first, while the weights that its loss went through are unchanged."
+    return Plan(Strategy.REORDER, _swap_updates(schedule), summary, (_SWAPPED,))
+
+
 def reorder(scene: Scene, hazard: Hazard) -> Plan:
     schedule = Schedule(scene, hazard)
     if hazard.write.form != "step":
@@ -165,10 +178,7 @@ def reorder(scene: Scene, hazard: Hazard) -> Plan:
     if schedule.is_swapped:
         edits = _moved(schedule, *_lifted(schedule))
         return Plan(Strategy.REORDER, edits, "Move `step()` to after the `backward()` that it applies.", (_AT_ONCE,))
-    try:
-        change = _delay_steps(schedule)
-    except Unfit:
-        summary = "Make the later update first, while the weights that its loss went through are unchanged."
-        return Plan(Strategy.REORDER, _swap_updates(schedule), summary, (_SWAPPED,))
-    summary = "Take the later loss's gradient, for its own parameters only, before the first optimizer steps."
-    return Plan(Strategy.REORDER, change.edits, summary, tuple(change.caveats))
+    for way in (_delayed, _swapped, regroup.merge_steps, regroup.split_loop):
+        with suppress(Unfit):
+            return way(schedule)
+    return regroup.step_after_loop(schedule)
