@@ -22,6 +22,7 @@ class Context:
     sizes: tuple[int, ...] = ()  # the dimensions in the message
     words: frozenset[str] = field(default_factory=frozenset)
     settings: Mapping[str, object] = field(default_factory=dict)  # options that the report gives as name=value
+    activation: str = ""  # the one that the message names, in lower case
     suspects: tuple[str, ...] = ()  # classes worth reaching: of several configs, one that names them is chosen
 
     def commands_of(self, script: str) -> list[tuple[str, ...]]:

@@ -22,6 +22,7 @@ _TOP_LEVEL_WORK: Final = re.compile(
 )
 _TOP_LEVEL_CALL: Final = re.compile(r"\n(?:if .*:\s+)?(?!sys\.|os\.|warnings\.|print)[\w.]+\(")
 _IMPORT: Final = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.M)
+_OTHER_FRAMEWORK: Final = re.compile(r"\n(?:import|from) (?:mxnet|chainer|paddle|mindspore|jittor|keras|megengine)\b")
 _CALLS_BACKWARD: Final = re.compile(r"[._]backward\(")
 _TRAINING_NAME: Final = re.compile(r"(?<![a-z])(?:(?:pre)?train|main|run|finetune)")
 _SIDESHOWS: Final = frozenset({"test", "tests", "demo", "docs", "eval", "evaluate", "inference", "setup", "predict"})
@@ -88,6 +89,10 @@ class Entries:
         if _TRAINING_NAME.match(posixpath.basename(path).lower()) and _TOP_LEVEL_CALL.search(text):
             return True
         return path.endswith(".ipynb") or bool(_MAIN_GUARD.search(text) or _TOP_LEVEL_WORK.search(text))
+
+    def _is_for_another_framework(self, path: str) -> bool:
+        text = "\n" + self.tree.text(path)
+        return "import torch" not in text and "from torch" not in text and bool(_OTHER_FRAMEWORK.search(text))
 
     def named_scripts(self) -> list[str]:
         """The traceback's outermost file, else the scripts that the report names."""
@@ -160,6 +165,8 @@ class Entries:
     def _promise(self, path: str) -> tuple[int, bool, float, int]:
         trains = _TRAINING_NAME.search(posixpath.basename(path).lower())
         appeal = self.affinity(path) + (1.5 if trains and "train" in trains[0] else 1.2 if trains else 0.0)
+        # Most faults in a training loop keep a graph for a second backward.
+        appeal += 0.5 * (self.context.blames_state and "retain_graph=True" in self.tree.text(path))
         return -self._nearness(path), is_sideshow(path), -appeal, path.count("/") * 100 + len(path)
 
     def likely_scripts(self) -> Iterator[str]:
@@ -167,7 +174,7 @@ class Entries:
         training = set(self.training_files)
         wanted = {path for path, _ in self.context.frames[-1:]}
         for path in sorted(self.tree.python_paths, key=self._promise)[:150]:
-            if not self.is_script(path):
+            if not self.is_script(path) or self._is_for_another_framework(path):
                 continue
             trains = not wanted and (path in training or _TRAINING_NAME.search(posixpath.basename(path).lower()))
             if trains or not (wanted or training).isdisjoint(self.closure([path], limit=150)):
@@ -215,25 +222,38 @@ class Entries:
                 yield Entry("function", path, name, budget=30_000), node
 
     def model_files(self, reached: dict[str, int]) -> list[str]:
-        def promise(path: str) -> tuple[int, bool, int, bool, int, int]:
-            near = self._nearness(path)
+        def promise(path: str) -> tuple[int, bool, bool, int, bool, int, int]:
+            near, suspect = self._nearness(path), suspicion(self.tree.text(path), self.context.activation)
             return (
                 -self.mentions(path),
+                suspect < 2 or not self.context.activation,
                 path not in reached,
                 -near,
                 is_sideshow(path),
-                -suspicion(self.tree.text(path)),
+                -suspect,
                 reached.get(path, 0),
             )
 
         texts = ((path, self.tree.text(path)) for path in self.tree.python_paths)
         files = [path for path, text in texts if ("torch" in text or "nn." in text) and _is_model_file(text)]
+        files = [path for path in files if not self._is_for_another_framework(path)]
         return sorted(files, key=promise)
 
-    def writing_classes(self, path: str) -> Iterator[tuple[Entry, list[ast.FunctionDef]]]:
-        """The classes that write in place themselves, with a budget that suits a single block."""
-        for entry, code in self.model_entries(path):
-            if entry.kind == "class" and any(may_write(method, flags=False) for method in code):
+    def writing_classes(self, path: str, layers: bool) -> Iterator[tuple[Entry, list[ast.FunctionDef]]]:
+        """The classes that write in place themselves, with a budget that suits a single block.
+
+        `layers` selects those with a `forward`, or else the rest, such as trainers and agents.
+        """
+        lines = self.tree.lines(path)
+
+        def doubt(found: tuple[Entry, list[ast.FunctionDef]]) -> int:
+            texts = ("\n".join(lines[method.lineno : method.end_lineno]) for method in found[1])
+            return -max(suspicion(text, self.context.activation) // 2 for text in texts)
+
+        classes = (found for found in self.model_entries(path) if found[0].kind == "class")
+        writing = [found for found in classes if any(may_write(method, flags=False) for method in found[1])]
+        for entry, code in sorted(writing, key=doubt):
+            if layers == any(method.name == "forward" for method in code):
                 yield replace(entry, budget=6_000), code
 
     def class_at(self, path: str, line: int) -> Entry | None:

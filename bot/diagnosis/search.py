@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Final
 
@@ -15,18 +16,27 @@ from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard, find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
 from bot.analysis.repository import Repository, shared_folders
+from bot.analysis.writers import writes_in_forward
 from bot.diagnosis.pasted import is_quoted
 from bot.diagnosis.ranking import CONTRADICTION, IN_TRAINING_LOOP, Candidate, passes_through, weigh
 from bot.diagnosis.setting import Setting
 from bot.report.model import Report
 from bot.source import SourceTree
 
+_ONE_SCRIPT_STEPS: Final = 80_000
 _SCRIPT_STEPS: Final = 70_000
+_MAX_SCRIPTS: Final = 40
+_RIVAL_SCRIPTS: Final = 12
 _RIVAL_STEPS: Final = 20_000
 _FUNCTION_STEPS: Final = 40_000
-_MODEL_STEPS: Final = 50_000
+_LAYER_STEPS: Final = 45_000
+_MODEL_STEPS: Final = 40_000
 _TWIN_FILES: Final = 40
 _OPTION_STEPS: Final = 60_000
+# Whatever the earlier stages have used, a later one gets a quarter of its own steps. Beyond that it stops at these.
+_END_OF_SCRIPTS: Final = 110_000
+_END_OF_FUNCTIONS: Final = 130_000
+_END_OF_MODELS: Final = 170_000
 _CHARACTERS_PER_STEP: Final = 15  # parsing costs time too
 
 
@@ -40,6 +50,13 @@ def _has_answer(candidates: list[Candidate], slack: float = 0.0) -> bool:
         or (one.evidence.against <= 0.5 and one.penalty < -1)
         for one in candidates
     )
+
+
+def _distance_from_training(trace: Trace) -> int:
+    """A script that stopped short of everything may only have lacked an option; one that ran a model is inference."""
+    if trace.backwards:
+        return 0 if trace.forwards else 1
+    return 2 if trace.exhausted or (trace.pruned and not trace.forwards) else 3 if trace.forwards else 4
 
 
 class Search:
@@ -71,6 +88,9 @@ class Search:
             self.hazards[trace], self.contexts[trace] = hazards, interpreter.context
             self.candidates += self._weigh(hazards, entry, remoteness)
         return trace
+
+    def _limit(self, steps: int, end: int) -> int:
+        return max(min(self.steps + steps, end), self.steps + steps // 4)
 
     def has_answer(self, slack: float = 0.0) -> bool:
         # A backward in the reporter's own code counts this much against every candidate alike.
@@ -130,17 +150,19 @@ class Search:
                 self._run_script(script, 0.0, command)
 
     def _run_script(self, path: str, remoteness: float, command: tuple[str, ...] = ()) -> None:
-        entry = Entry("script", path, tolerance=costs.LIKELY, command=command, budget=80_000)
+        budget = max(min(_ONE_SCRIPT_STEPS, _END_OF_SCRIPTS - self.steps), _ONE_SCRIPT_STEPS // 4)
+        entry = Entry("script", path, tolerance=costs.LIKELY, command=command, budget=budget)
         trace = self.run(entry, remoteness)
         self.is_partial |= trace.exhausted
         self.scripts.append((entry, remoteness, trace, self.interpreter.config_count))
 
     def _likely_scripts(self, named: list[str]) -> None:
-        limit = self.steps + _SCRIPT_STEPS
+        limit = self._limit(_SCRIPT_STEPS, _END_OF_SCRIPTS)
         scripts = (path for path in self.entries.likely_scripts() if path not in named)
-        for position, path in enumerate(islice(scripts, 12)):
+        for position, path in enumerate(islice(scripts, _MAX_SCRIPTS)):
             # Once there is an answer, other scripts are only a look for rivals.
-            if self.steps > limit or (self.has_answer() and (self.steps > _RIVAL_STEPS or is_sideshow(path))):
+            is_enough = self.steps > _RIVAL_STEPS or position >= _RIVAL_SCRIPTS or is_sideshow(path)
+            if self.steps > limit or (is_enough and self.has_answer()):
                 break
             is_mentioned = self.entries.affinity(path) > 0
             self._run_script(path, (0.1 if is_mentioned else 0.3) + min(0.1 * position, 0.4) + 0.2 * bool(named))
@@ -171,23 +193,31 @@ class Search:
         return sorted(own, key=lambda command: -self.entries.mentions(" ".join(command[1:])))
 
     def _other_options(self) -> None:
-        limit = self.steps + _OPTION_STEPS
-        trained = sorted(self.scripts, key=lambda script: not script[2].forwards)[:3]
+        limit = self._limit(_OPTION_STEPS, _END_OF_SCRIPTS)
+        trained = sorted(self.scripts, key=lambda script: _distance_from_training(script[2]))[:3]
         if not trained:
             return
-        first, first_remoteness, _, config_count = trained[0]
+        first, first_remoteness, first_trace, config_count = trained[0]
         configs = [
             (replace(first, config_rank=rank), first_remoteness + 0.2) for rank in range(1, min(config_count, 6))
         ]
-        options = [(replace(entry, tolerance=costs.OVERRIDE), far) for entry, far, trace, _ in trained if trace.pruned]
+        options = [
+            (replace(entry, tolerance=costs.OVERRIDE), far)
+            for entry, far, trace, _ in trained
+            if trace.pruned and not trace.exhausted
+        ]
         commands = [(replace(first, command=one), first_remoteness + 0.1) for one in self._shipped_commands(first.path)]
         tries = (*commands[:1], *configs[:1], *options[:1], *commands[1:3], *configs[1:], *options[1:])
+        same_runs = 0
         for entry, remoteness in tries:
-            if self.steps < limit and not self.has_answer(slack=0.4):
-                self.run(entry, remoteness)
+            # Two configs that change nothing show that the script does not build its model from them.
+            if self.steps < limit and not self.has_answer(slack=0.4) and not (entry.config_rank and same_runs > 1):
+                budget = min(entry.budget, max(limit - self.steps, first_trace.steps) + _OPTION_STEPS // 4)
+                trace = self.run(replace(entry, budget=budget), remoteness)
+                same_runs += bool(entry.config_rank) and trace.steps == first_trace.steps
 
     def _training_functions(self) -> None:
-        limit = self.steps + _FUNCTION_STEPS
+        limit = self._limit(_FUNCTION_STEPS // (1 if self.setting.context.blames_state else 3), _END_OF_FUNCTIONS)
         if self.setting.backward_is_ours or self.setting.backward_is_foreign:
             return
         functions = (found for path in self.entries.updating_files() for found in self.entries.training_functions(path))
@@ -195,6 +225,7 @@ class Search:
             if self.steps > limit:
                 return
             if node not in self.interpreter.entered or not self._trained():
+                entry = replace(entry, budget=min(entry.budget, limit - self.steps + 5_000))
                 self.run(entry, 0.7 + min(0.02 * position, 0.3) - 0.3 * bool(self.entries.mentions(entry.path)))
 
     def _trained(self) -> bool:
@@ -210,14 +241,17 @@ class Search:
             - 0.4 * bool(self.entries.mentions(path) or path in self.entries.anchors)
             for path in self.entries.model_files(reached)
         }
-        self._run_models(remoteness, self.entries.writing_classes)
+        with_layers = {path: far for path, far in remoteness.items() if writes_in_forward(self.tree.text(path))}
+        self._run_models(with_layers, partial(self.entries.writing_classes, layers=True), _LAYER_STEPS)
+        if not self.has_answer():
+            self._run_models(remoteness, partial(self.entries.writing_classes, layers=False), _LAYER_STEPS // 3)
         if not self.has_answer():
             self._callers_of_suspects()
         if not self.has_answer():
-            self._run_models(remoteness, self.entries.model_entries)
+            self._run_models(remoteness, self.entries.model_entries, _MODEL_STEPS)
 
-    def _run_models(self, remoteness: dict[str, float], entries_in: Callable[[str], _Definitions]) -> None:
-        limit, covered = self.steps + _MODEL_STEPS, set[ast.AST]()
+    def _run_models(self, remoteness: dict[str, float], entries_in: Callable[[str], _Definitions], steps: int) -> None:
+        limit, covered = self._limit(steps, _END_OF_MODELS), set[ast.AST]()
         for path, far in remoteness.items():
             if self.steps > limit:
                 self.is_partial = True
@@ -231,6 +265,7 @@ class Search:
                 if not seen.issuperset(code) and self.steps <= limit:
                     # Most plain functions, such as plotting and decoding, never see a tensor that needs a gradient.
                     is_utility = entry.kind == "function" and "loss" not in entry.name.lower()
+                    entry = replace(entry, budget=min(entry.budget, limit - self.steps + 6_000))
                     self.run(entry, far + 0.8 * is_utility - 0.3 * bool(self.entries.mentions(entry.name)))
                     covered |= self.interpreter.last_entered
 
@@ -238,10 +273,14 @@ class Search:
         """A class that writes its argument is at fault if some configuration hands it a saved tensor."""
         ranked = sorted(self.candidates, key=lambda candidate: candidate.penalty)
         writers = (one.entry.name for one in ranked if one.hazard.save.op == "unseen" and one.evidence.against < 1)
-        trained = [entry for entry, _, trace, _ in self.scripts if trace.forwards or trace.pruned][:1]
+        trained = [
+            entry if trace.forwards else replace(entry, tolerance=costs.OVERRIDE)
+            for entry, _, trace, _ in self.scripts
+            if (trace.forwards or trace.pruned) and trace.steps < 30_000
+        ][:1]
         for name in list(dict.fromkeys(filter(None, writers)))[:2]:
             context = replace(self.setting.context, suspects=(name,), words=self.report.words | {name.lower()})
-            for entry in () if self.has_answer() else trained:
+            for entry in trained:  # even if the first is borne out, since the second may be as well
                 self.run(replace(entry, budget=30_000), 0.6, context)
 
     def _twins(self, best: Candidate) -> None:

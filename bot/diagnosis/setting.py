@@ -150,9 +150,14 @@ def _commands(tree: SourceTree, report: Report, files: tuple[str, ...]) -> tuple
     return (*report.commands, *inner)
 
 
+def _activation_in(error: ErrorMessage | None) -> str:
+    stem = node_stem(error.grad_fn).lower() if error and error.grad_fn else ""
+    stem = stem.removeprefix("leaky").removeprefix("log") if stem.endswith(("relu", "softmax")) else stem
+    return stem if stem in ("relu", "sigmoid", "tanh", "softmax") else ""
+
+
 def names_an_activation(error: ErrorMessage | None) -> bool:
-    stem = node_stem(error.grad_fn) if error and error.grad_fn else None
-    return stem in ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax")
+    return bool(_activation_in(error))
 
 
 def setting_of(report: Report, tree: SourceTree) -> Setting:
@@ -188,6 +193,7 @@ def setting_of(report: Report, tree: SourceTree) -> Setting:
         tuple(size for size in (report.error and report.error.shape) or () if size),
         report.words,
         dict(report.settings),
+        _activation_in(report.error),
     )
     calls_backward = bool(ours) and any(
         "backward" in line for line in tree.lines(ours[-1].path)[ours[-1].line - 1 :][:1]

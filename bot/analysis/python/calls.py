@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable
 from typing import Final
 
@@ -11,7 +10,7 @@ from bot.analysis import costs
 from bot.analysis.autograd import modules, unseen
 from bot.analysis.events import Call
 from bot.analysis.machine import Frame, Machine
-from bot.analysis.python import containers, expressions, objects, statements
+from bot.analysis.python import chores, containers, expressions, objects, statements
 from bot.analysis.values import (
     NONE,
     Args,
@@ -37,16 +36,8 @@ from bot.analysis.values import (
 MORE_ARGUMENTS: Final = "*"
 MORE_KEYWORDS: Final = "**"
 _NOT_ENTERED: Final = External("function")
-_CHORE: Final = re.compile(
-    r"_*(load_(checkpoint|state_dict|pretrained|params|weights)|init(ialize)?_?(weight|param)|weights?_init"
-    r"|reset_param|save|print|plot|visuali[sz]e|model_info|log_(config|args))\w*"
-    r"|(conv|bn|fc|linear|kaiming|xavier|normal|constant|uniform|msra|layer)\w*_init"
-)
-_LOADS_DATA: Final = re.compile(r"(build|make|get|create)_\w*(dataset|loader)s?")
-_CHANGES_MODEL: Final = re.compile(r"inplace|requires_grad|self\.\w+ *=[^=]|append\(|save_for_backward|backward\(")
 _MAX_DEPTH: Final = 70
 _MAX_RECURSION: Final = 4
-_DATA_CLASSES: Final = frozenset({"Dataset", "IterableDataset", "Sampler", "BatchSampler", "VisionDataset"})
 
 
 def call(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> Value:
@@ -134,17 +125,6 @@ def _is_too_deep(frame: Frame, function: Function, receiver: Value | None) -> bo
     return repeats > _MAX_RECURSION
 
 
-def _is_a_chore(vm: Machine, function: Function) -> bool:
-    """Loading, saving and initialising weights is slow to follow, and harmless while no graph is alive."""
-    frame = vm.frame
-    if vm.has_live_graph or not isinstance(frame.statement, ast.Expr) or frame.statement.value is not frame.node:
-        return False
-    if not _CHORE.fullmatch(function.name.rpartition(".")[2]):
-        return False
-    lines = vm.repository.tree.lines(function.module.path)[function.node.lineno : function.node.end_lineno]
-    return not any(_CHANGES_MODEL.search(line) for line in lines)
-
-
 def _is_of_interest(vm: Machine, function: Function, receiver: Value | None) -> bool:
     if isinstance(receiver, Instance) and "Module" in receiver.cls.lineage:
         return True
@@ -161,14 +141,14 @@ def run_function(
         return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
     starts_idling = False
     if not module.is_summary:
-        if _is_a_chore(vm, function):
-            return NONE
+        if chores.is_chore(vm, function):
+            return Unknown()
         if on_yield or _is_of_interest(vm, function, receiver):
             vm.idle_since = None
         elif vm.is_idling() or (vm.importing and node in vm.barren):
             return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
         elif starts_idling := vm.idle_since is None:
-            vm.idle_since, vm.is_loading_data = vm.effort, bool(_LOADS_DATA.fullmatch(function.name))
+            vm.idle_since, vm.is_loading_data = vm.effort, chores.loads_data(function)
     path, grad_enabled, site = vm.path, vm.grad_enabled, vm.site()
     scope = Scope(_bind(vm, function, args, keywords), function.closure, path)
     if module.is_summary:
@@ -199,7 +179,7 @@ def run_function(
 
 def instantiate(vm: Machine, cls: Class, args: Args, keywords: Keywords) -> Value:
     objects.linearise(cls)
-    if cls.lineage & _DATA_CLASSES or (cls.name.endswith("Dataset") and "Module" not in cls.lineage):
+    if chores.supplies_data(vm, cls):
         return Unknown(cls.name)
     if "Module" in cls.lineage:
         vm.idle_since = None

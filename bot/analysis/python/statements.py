@@ -195,6 +195,9 @@ def _if(vm: Machine, statement: ast.If) -> None:
         ends = guards.either(ends, vm.path)
     vm.continue_on(ends, outer)
     vm.grad_enabled |= grad_enabled
+    frame = vm.frame
+    if vm.path and frame.function and frame.scope.birth == outer and not (frame.broke or frame.continued):
+        frame.scope.birth = vm.path  # where the function has returned, its variables need no value
 
 
 def _match(vm: Machine, statement: ast.Match) -> None:
