@@ -100,6 +100,8 @@ class Guards:
         return result
 
     def either(self, a: Guard, b: Guard) -> Guard:
+        if not a or not b:
+            return a or b
         return self.negate(self.both(self.negate(a), self.negate(b)))
 
     def without(self, a: Guard, b: Guard) -> Guard:

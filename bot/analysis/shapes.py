@@ -68,7 +68,7 @@ def common(shapes: Sequence[Shape]) -> Shape:
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
-    if len(shapes) == 1:
+    if len(shapes) == 1 or (len(shapes) == 2 and shapes[0] == shapes[1] and shapes[0][:1] != ANY):
         return shapes[0]
     is_open = any(rank(shape) is None for shape in shapes)
     dims: list[int | None] = []

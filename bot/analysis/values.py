@@ -149,6 +149,7 @@ class Function(Value):
     binding: str = "method"  # or "static", "class", "property"
     grad_mode: bool | None = None  # set by a no_grad or enable_grad decorator
     is_manager: bool = False  # a `contextmanager`, which runs only once a `with` enters it
+    running: int = 0  # its activations
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -208,6 +208,8 @@ class Search:
         ]
         commands = [(replace(first, command=one), first_remoteness + 0.1) for one in self._shipped_commands(first.path)]
         tries = (*commands[:1], *configs[:1], *options[:1], *commands[1:3], *configs[1:], *options[1:])
+        if len(self.setting.context.sizes) == 1:  # a vector is most often a buffer, which only a switch exposes to DDP
+            tries = (*options[:1], *(one for one in tries if one not in options[:1]))
         same_runs = 0
         for entry, remoteness in tries:
             # Two configs that change nothing show that the script does not build its model from them.

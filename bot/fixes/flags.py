@@ -144,4 +144,6 @@ def no_broadcast(scene: Scene, hazard: Hazard) -> Plan:
     ]
     edits = [_without_broadcast(editor, call) for call in (made.node, *alternatives)]
     summary = "Pass `broadcast_buffers=False`, so that a second forward pass leaves the saved buffers alone."
-    return Plan(Strategy.NO_BROADCAST, edits, summary, (_NO_BROADCAST,))
+    own = [write for write in scene.trace.writes if write.constructed and write.constructed.node is made.node]
+    others = {other for write in own for other in write.tensor.storage.writes} - set(own)
+    return Plan(Strategy.NO_BROADCAST, edits, summary, (_NO_BROADCAST,), diverts=() if others else tuple(own))

@@ -22,7 +22,7 @@ class Plan(NamedTuple):
     summary: str
     caveats: tuple[str, ...] = ()
     is_last_resort: bool = False  # sound as far as this run shows, but any other plan is better
-    diverts: tuple[Write, ...] = ()  # given only if sending these to new memory is all that the edit changes
+    diverts: tuple[Write, ...] = ()  # given only if keeping these from the old memory is all that the edit changes
 
 
 @dataclass

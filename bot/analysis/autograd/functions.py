@@ -224,6 +224,8 @@ def _pieces(vm: Machine, op: Op, base: Tensor, given: Keywords) -> Value:
 
 def plain(vm: Machine, value: Value) -> Any:
     """A Python value for the shape rules."""
+    if type(value) is Const:
+        return value.value
     if isinstance(value, Choice):
         priced = sorted(vm.guards.cost(vm.guards.both(guard, vm.path)) for guard, _ in value.options)
         if len(priced) > 1 and priced[1] - priced[0] < 0.1:
@@ -248,13 +250,13 @@ def shape_of(vm: Machine, operand: Operand) -> Shape:
 
 
 def _shape(vm: Machine, op: Op, operands: Operands, given: Keywords, args: Args) -> Shape:
-    parts = [shape_of(vm, operands.get(name, [])) for name in op.operands if name in operands or name == op.operands[0]]
     if op.shape == "same":
-        return parts[0] if parts else shapes.ANY
+        return shape_of(vm, operands.get(op.operands[0], [])) if op.operands else shapes.ANY
     if op.shape == "broadcast":
         # An operand that is only perhaps a tensor is more likely a number.
         known = [found for found in operands.values() if any(t.shape != shapes.ANY or t.node for _, t in found)]
         return shapes.broadcast([shape_of(vm, found) for found in known] or [shapes.ANY])
+    parts = [shape_of(vm, operands.get(name, [])) for name in op.operands if name in operands or name == op.operands[0]]
     arguments = {name: plain(vm, value) for name, value in given.items() if name not in operands}
     if op.shape == "reduce":
         dim = arguments.get("dim", arguments.get("axis"))

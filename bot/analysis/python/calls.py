@@ -114,8 +114,8 @@ def _bind(vm: Machine, function: Function, args: Args, keywords: Keywords) -> Me
 
 
 def _is_too_deep(frame: Frame, function: Function, receiver: Value | None) -> bool:
-    if frame.depth > _MAX_DEPTH:
-        return True
+    if frame.depth > _MAX_DEPTH or not function.running:
+        return frame.depth > _MAX_DEPTH
     repeats = 0
     outer: Frame | None = frame
     while outer is not None:
@@ -149,7 +149,7 @@ def run_function(
             return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
         elif starts_idling := vm.idle_since is None:
             vm.idle_since, vm.is_loading_data = vm.effort, chores.loads_data(function)
-    path, grad_enabled, site = vm.path, vm.grad_enabled, vm.site()
+    path, grad_enabled, site = vm.path, vm.grad_enabled, outer.fixed_site or vm.site()
     scope = Scope(_bind(vm, function, args, keywords), function.closure, path)
     if module.is_summary:
         frame = Frame(scope, module, outer.call, path, outer, function, receiver, fixed_site=site)
@@ -159,6 +159,7 @@ def run_function(
         vm.entered.add(node)
     frame.depth, frame.loops_at_entry, frame.on_yield = outer.depth + 1, len(vm.loops), on_yield
     vm.frame = frame
+    function.running += 1
     if function.grad_mode is not None:
         vm.grad_enabled = function.grad_mode
     try:
@@ -168,8 +169,12 @@ def run_function(
         statements.run_block(vm, node.body)
         if vm.path and not (frame.raised and frame.returns):
             frame.returns.append((vm.path, Unknown() if frame.raised else NONE))
-        return frame.yields or vm.join(frame.returns)
+        returns = frame.returns
+        return frame.yields or (
+            returns[0][1] if len(returns) == 1 and type(returns[0][1]) is not Choice else vm.join(returns)
+        )
     finally:
+        function.running -= 1
         vm.frame, vm.path, vm.grad_enabled = outer, path, grad_enabled
         if starts_idling:
             if vm.importing and vm.is_idling():

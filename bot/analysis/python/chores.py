@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import lru_cache
 from typing import Final
 
 from bot.analysis.machine import Machine
@@ -26,9 +27,14 @@ def _body(vm: Machine, function: Function) -> str:
     return "\n".join(vm.repository.tree.lines(function.module.path)[node.lineno : node.end_lineno])
 
 
+@lru_cache(maxsize=4096)
+def _is_named_like_one(dotted: str) -> bool:
+    return any(pattern.fullmatch(dotted.rpartition(".")[2]) for pattern in (_CHORE, _MEASURES_MODEL, _EVALUATES))
+
+
 def is_chore(vm: Machine, function: Function) -> bool:
     """Loading, saving, measuring and validating are harmless while no graph is alive."""
-    if vm.has_live_graph:
+    if vm.has_live_graph or not _is_named_like_one(function.name):
         return False
     frame, name = vm.frame, function.name.rpartition(".")[2]
     if _MEASURES_MODEL.fullmatch(name):

@@ -63,12 +63,6 @@ def lookup(vm: Machine, name: str) -> Value:
     return found
 
 
-def _loaded(vm: Machine, node: ast.expr, value: Value) -> None:
-    frame = vm.frame
-    if frame.fixed_site is None:
-        vm.trace.loads.append(Load(vm.order, frame.call, node, frame.statement, vm.loops, value))
-
-
 def _name(vm: Machine, node: ast.Name) -> Value:
     frame = vm.frame
     value = frame.scope.names.get(node.id)
@@ -77,18 +71,21 @@ def _name(vm: Machine, node: ast.Name) -> Value:
     if frame.fixed_site is not None:
         return value
     if type(value) in _HOLDS_TENSORS or (type(value) is Unknown and (value.node or value.tensor)):
-        _loaded(vm, node, value)
+        vm.trace.loads.append(Load(vm.order, frame.call, node, frame.statement, vm.loops, value))
     return value
 
 
 def _attribute(vm: Machine, node: ast.Attribute) -> Value:
     holder = _HANDLERS[type(node.value)](vm, node.value)
-    vm.frame.node = node
+    frame = vm.frame
+    frame.node = node
     value = holder.members.get(node.attr) if type(holder) is Instance else None
     if value is None or type(value) is Choice:
         value = objects.get_attribute(vm, holder, node.attr)
+    if frame.fixed_site is not None:
+        return value
     if type(value) in _HOLDS_TENSORS or (type(value) is Unknown and (value.node or value.tensor)):
-        _loaded(vm, node, value)
+        vm.trace.loads.append(Load(vm.order, frame.call, node, frame.statement, vm.loops, value))
     return value
 
 
@@ -186,9 +183,9 @@ def _compare(vm: Machine, node: ast.Compare) -> Value:
 def condition(vm: Machine, node: ast.expr) -> Guard:
     """The guard under which an expression is true."""
     guards = vm.guards
-    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+    if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
         return guards.negate(condition(vm, node.operand))
-    if isinstance(node, ast.Compare):
+    if type(node) is ast.Compare:
         holds, left = ALWAYS, evaluate(vm, node.left)
         for op, comparator in zip(node.ops, node.comparators, strict=True):
             right = evaluate(vm, comparator)

@@ -94,7 +94,7 @@ def _stored(vm: Machine, members: Members, name: str) -> Value | None:
 def find_attribute(vm: Machine, holder: Value, name: str) -> Value | None:
     """The attribute, if we know that it exists."""
     if type(holder) is Instance:
-        if (value := _stored(vm, holder.members, name)) is not None:
+        if name in holder.members and (value := _stored(vm, holder.members, name)) is not None:
             return value
         if (member := class_member(holder.cls, name)) is not None:
             return _bound(vm, member, holder)
@@ -152,6 +152,8 @@ def get_attribute(vm: Machine, holder: Value, name: str) -> Value:
         return vm.spread(holder, lambda one: get_attribute(vm, one, name))
     if type(holder) is Unknown:
         return unseen.attribute(vm, holder, name)
+    if type(holder) is External:
+        return vm.externals.get(f"{holder.name}.{name}") or imports.external(vm, f"{holder.name}.{name}")
     value = find_attribute(vm, holder, name)
     if value is not None:
         return value

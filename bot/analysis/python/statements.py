@@ -27,7 +27,9 @@ _UPDATES: Final = re.compile(r"\b_?(learn|update|train|optimi[sz]e)\w*\(")
 
 def run_block(vm: Machine, body: list[ast.stmt]) -> None:
     frame = vm.frame
-    vm.spend(len(body))
+    vm.steps += len(body)
+    if vm.steps + (vm.guards.work >> 2) > vm.budget:  # `spend`, without the call
+        raise OutOfBudget
     for statement in body:
         handler = _HANDLERS.get(type(statement))
         if handler is None:
@@ -61,7 +63,11 @@ def assign(vm: Machine, target: ast.expr, value: Value) -> None:
     if type(target) is ast.Name:
         if type(value) is Unknown and not value.is_named:
             value.name, value.is_named = target.id, True
-        bind_name(vm, target.id, value)
+        scope = vm.frame.scope
+        if vm.path == scope.birth and not scope.outer_names:
+            scope.names[target.id] = value
+        else:
+            bind_name(vm, target.id, value)
     elif type(target) is ast.Attribute:
         if type(value) is Unknown and not value.is_named:
             value.name, value.is_named = target.attr, True
@@ -175,8 +181,8 @@ def _only_fails(body: list[ast.stmt]) -> bool:
 
 
 def _if(vm: Machine, statement: ast.If) -> None:
-    guards, outer = vm.guards, vm.path
-    taken = guards.narrowed(outer, vm.simple(_condition(vm, statement)))
+    guards, outer, holds = vm.guards, vm.path, _condition(vm, statement)
+    taken = outer if holds == ALWAYS else holds and guards.narrowed(outer, vm.simple(holds))
     if not taken and vm.loops and _comes_true_later(vm, statement):
         taken = guards.narrowed(outer, vm.undecided(vm.tick()))
     if taken == outer or (taken and _only_fails(statement.orelse)):
