@@ -41,6 +41,10 @@ class Finished(Exception):
     """The entry point has shown all that it can."""
 
 
+class MissingAttribute(Exception):
+    """The program's own `AttributeError`, raised only where a `try` in the same function waits for it."""
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Frame:
     scope: Scope
@@ -61,6 +65,7 @@ class Frame:
     yields: Seq | None = None
     on_yield: Callable[[Value], None] | None = None
     raised: bool = False
+    probing: Guard = NEVER  # the path on which a `try` that catches `AttributeError` was entered
     broke: Guard = NEVER
     continued: Guard = NEVER
 

@@ -119,7 +119,10 @@ def _weigh_message(error: ErrorMessage, predicted: Prediction, hazard: Hazard) -
     evidence, storage = Evidence(), hazard.save.tensor.storage
     source = storage.root.node if storage.root and storage.role == "argument" else None
     # We give an entry's arguments a history, but a whole model is handed plain data.
-    if error.grad_fn is not None or source is None or source.parents:
+    has_own_history = hazard.save.operand == "result" or any(
+        operand.node and operand.storage.role != "argument" for operand in hazard.write.operands
+    )
+    if error.grad_fn is not None or source is None or source.parents or has_own_history:
         _weigh_node(evidence, error, predicted.node, hazard.save.operand != "result" and not storage.is_state)
     if error.shape is not None:
         before = evidence.against

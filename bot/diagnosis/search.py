@@ -24,7 +24,7 @@ from bot.report.model import Report
 from bot.source import SourceTree
 
 _ONE_SCRIPT_STEPS: Final = 80_000
-_SCRIPT_STEPS: Final = 70_000
+_SCRIPT_STEPS: Final = 85_000
 _MAX_SCRIPTS: Final = 40
 _RIVAL_SCRIPTS: Final = 12
 _RIVAL_STEPS: Final = 20_000

@@ -172,3 +172,23 @@ def test_a_class_picked_by_an_unknown_name_is_one_of_the_models(pick):
     options = "p = argparse.ArgumentParser()\np.add_argument('--model', required=True)\nargs = p.parse_args()"
     script = f"import argparse\nfrom zoo.nets import *\n{options}\nnet = {pick}()"
     assert written_lines(trace_of({"train.py": script + TRAIN})) == {("zoo/nets.py", 12)}
+
+
+def test_a_validation_pass_is_skipped_but_a_policy_that_evaluates_is_not():
+    script = """
+import torch
+from zoo.nets import *
+def validate(net, loader):
+    net.eval()
+    for batch in loader:
+        net(batch)
+def evaluate(net, state):
+    return net(state)
+net = Sound()
+net(torch.ones(2, 4)).sum().backward()
+validate(net, [torch.ones(2, 4)])
+evaluate(Faulty(), torch.ones(2, 4)).sum().backward()
+"""
+    trace = trace_of({"train.py": script})
+    assert {forward.site.call.function for forward in trace.forwards} == {"<module>", "evaluate", "Faulty.forward"}
+    assert written_lines(trace) == {("zoo/nets.py", 12)}

@@ -454,6 +454,33 @@ case(
     x.sum().backward()
 """,
 )
+case(
+    "set-up in the handler of an AttributeError",
+    "nn.Tanh()",
+    "nn.Identity()",
+    """
+    net = nn.Module()
+    try:
+        getattr(net, "act")
+    except AttributeError:
+        net.act = nn.Tanh()
+    y = net.act(x * 2)
+    y += 1  # overwrites
+    y.sum().backward()
+""",
+)
+case(
+    "a distribution inside one that has no summary",
+    "y = x.exp()",
+    "y = x.abs()",
+    """
+    from torch.distributions import Independent, Normal
+    y = x.exp()
+    loss = Independent(Normal(y, 1.0), 1).rsample().sum()
+    y += 1  # overwrites
+    loss.backward()
+""",
+)
 
 
 @pytest.mark.parametrize("name", CASES)

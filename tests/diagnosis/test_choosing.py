@@ -201,3 +201,34 @@ def test_the_likeliest_release_is_inferred(report, oldest, newest):
 def test_a_saved_input_is_named_after_its_maker_by_old_releases_and_its_writer_by_new_ones(release, node, expected):
     text = code("h = torch.randn(3, 5, requires_grad=True) * 2\ny = h.sin()\nh += 1\ny.sum().backward()\n")
     assert ask(f"torch=={release}\n{message(node)}", {"train.py": text}).verdict == expected
+
+
+def test_a_port_to_another_framework_is_no_rival(tmp_path):
+    files = {"torch_net.py": script().partition("def main")[0]}
+    port = files["torch_net.py"].replace("import torch\n", "import paddle\n").replace("  # overwrites", "")
+    port = re.sub(r"(?m)^(import torch|from torch).*", "from paddle import nn", port)
+    error = message_in(stderr_of(tmp_path, {"train.py": script()}))
+    assert blamed(ask(error, {"paddle_net.py": port})) == []
+    assert_located(ask(error, files | {"paddle_net.py": port}), files)
+
+
+def test_a_layer_that_writes_a_fraction_is_found_among_many_that_no_script_runs(tmp_path):
+    faulty = script().replace("out += 1", "out += 1e-8").partition("def main")[0]
+    heavy = script().replace("out += 1  # overwrites", "out = out + 1").partition("def main")[0]
+    heavy = heavy.replace(
+        "self.fc = ", "self.rest = [[nn.Linear(5, 5) for a in 'a' * 30] for b in 'b' * 30]\n        self.fc = "
+    )
+    files = {f"a{number}.py": heavy for number in range(20)} | {"z.py": faulty}
+    assert_located(ask(message_in(stderr_of(tmp_path, {"train.py": script()})), files), files)
+
+
+def test_a_message_without_a_node_rules_out_an_activations_output():
+    layer = code("""
+        class Net(nn.Module):
+            def forward(self, x):
+                x = F.relu(x, inplace=True)
+                x += 1
+                return x
+    """)
+    error = f"{BARE}: [torch.FloatTensor [256]] is at version 4; expected version 3 instead."
+    assert ask(error, {"net.py": layer}).verdict != "located"

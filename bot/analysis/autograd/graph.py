@@ -11,7 +11,7 @@ from bot.analysis.guards import ALWAYS, NEVER, Guard
 from bot.analysis.machine import Machine
 from bot.analysis.ops import Op, lookup
 from bot.analysis.shapes import Shape
-from bot.analysis.values import Choice, Dict, Maybe, Seq, Tensor, Unknown, Value
+from bot.analysis.values import Choice, Dict, Instance, Maybe, Seq, Tensor, Unknown, Value
 
 Operand = list[tuple[Guard, Tensor]]
 Operands = dict[str, Operand]
@@ -93,6 +93,9 @@ def carried_by(vm: Machine, value: Value, depth: int = 3) -> Operand:
         parts = [(value.guard, value.value)]
     elif isinstance(value, Seq | Dict) and depth > 0:
         parts = [(ALWAYS, item) for item in (value.items if isinstance(value, Seq) else value.items.values())]
+        depth -= 1
+    elif isinstance(value, Instance) and "Distribution" in value.cls.lineage and depth > 0:
+        parts = [(ALWAYS, member) for member in value.members.values()]
         depth -= 1
     else:
         return []

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Final
 
 from bot.analysis.autograd import tensors, unseen
-from bot.analysis.machine import Machine
+from bot.analysis.machine import Machine, MissingAttribute
 from bot.analysis.natives import NATIVES
 from bot.analysis.python import calls, containers, imports, methods, strings
 from bot.analysis.values import (
@@ -166,6 +166,8 @@ def get_attribute(vm: Machine, holder: Value, name: str) -> Value:
             return holder.members[stored[0]]
         if holder.cls.has_unseen_base and name in unseen.RETURNS_SELF:
             return Native(lambda vm, args, keywords: holder)
+        if vm.path and vm.frame.probing == vm.path and not holder.cls.has_unseen_base and holder.contents is None:
+            raise MissingAttribute
     return containers.stand_in(vm, holder, name)
 
 

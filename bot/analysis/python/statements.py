@@ -11,7 +11,7 @@ from typing import Any, Final
 from bot.analysis import costs
 from bot.analysis.autograd import writes
 from bot.analysis.guards import ALWAYS, NEVER, Guard, OutOfBudget
-from bot.analysis.machine import Finished, Machine
+from bot.analysis.machine import Finished, Machine, MissingAttribute
 from bot.analysis.python import calls, containers, expressions, imports, loops, managers, objects, operators
 from bot.analysis.values import NONE, Class, Const, Function, Lazy, Scope, Seq, Unknown, Value
 
@@ -38,7 +38,7 @@ def run_block(vm: Machine, body: list[ast.stmt]) -> None:
         path = frame.statement_path = vm.path
         try:
             handler(vm, statement)
-        except (OutOfBudget, Finished, MemoryError):
+        except (OutOfBudget, Finished, MissingAttribute, MemoryError):
             raise
         except Exception as error:
             # One statement that we model badly must not cost the answer; the trace says which it was.
@@ -236,8 +236,17 @@ def _raise(vm: Machine, statement: ast.Raise) -> None:
 
 
 def _try(vm: Machine, statement: ast.Try) -> None:
-    run_block(vm, statement.body)
-    for body in (statement.orelse, statement.finalbody):
+    """The only handler that runs is one for an attribute that is sure to be missing, as in lazy set-up."""
+    frame, path, following = vm.frame, vm.path, statement.orelse
+    handler = next((one for one in statement.handlers if getattr(one.type, "id", "") == "AttributeError"), None)
+    outer, frame.probing = frame.probing, path if handler else NEVER
+    try:
+        run_block(vm, statement.body)
+    except MissingAttribute:
+        vm.path, following = path, handler.body if handler else []
+    finally:
+        frame.probing = outer
+    for body in (following, statement.finalbody):
         if vm.path:
             run_block(vm, body)
 
