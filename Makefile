@@ -30,7 +30,6 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(PIP) --editable .
-	@$(BIN)/python -m compileall -q bot
 	@touch $@
 
 # The op table was generated on the torch release that constraints.txt names.

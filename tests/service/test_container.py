@@ -28,7 +28,7 @@ def test_the_build_context_holds_all_that_the_wheel_is_made_of():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
     allowed = set(re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text()))
-    assert allowed >= {*wheel["only-include"], *wheel["force-include"], project["project"]["readme"]}
+    assert allowed >= {*wheel["only-include"], *wheel["force-include"], project["project"]["readme"], "hatch_build.py"}
 
 
 def test_compose_runs_real_commands_and_waits_for_their_drain():

@@ -122,7 +122,7 @@ def augmented(vm: Machine, op: ast.operator, target: Value, operand: Value) -> V
     if isinstance(contents, Seq) and contents.kind == "list" and isinstance(op, ast.Add):
         containers.extend(vm, contents, operand)
         return target
-    if is_tensor_like(vm, target) and not isinstance(op, ast.MatMult):
+    if is_tensor_like(vm, target) and not isinstance(op, ast.MatMult) and not isinstance(operand, Seq):
         return functions.operate(vm, _BINARY[type(op)][0] + "_", target, operand)
     return counted(vm, binary(vm, op, target, operand))
 
