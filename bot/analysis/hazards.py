@@ -47,7 +47,7 @@ class Hazard:
             return write.constructed
         is_update = self.kind in (Kind.EARLY_STEP, Kind.CARRIED_GRAPH, Kind.PARAMETER_WRITE, Kind.BUFFER_WRITE)
         other = self.backward.site if is_update and self.backward and not self.backward.assumed else self.save.site
-        return _caller_apart(write.site, other) if is_update or _writes_for_its_caller(write) else None
+        return _caller_apart(write.site, other) if is_update or _writes_for_its_caller(write, self.trace) else None
 
     @property
     def chain(self) -> Chain:
@@ -68,9 +68,11 @@ def _sets_attribute(flag: Site) -> bool:
     return any(getattr(target, "attr", "") == "inplace" for target in getattr(flag.statement, "targets", ()))
 
 
-def _writes_for_its_caller(write: Write) -> bool:
+def _writes_for_its_caller(write: Write, trace: Trace) -> bool:
     """A helper function that writes its argument is called to do just that; a `forward` is not."""
-    is_helper = "." not in write.site.call.function
+    caller = write.site.call.caller
+    is_hook = caller is not None and any(forward.site.node is caller.node for forward in trace.forwards)
+    is_helper = "." not in write.site.call.function and not is_hook
     return is_helper and write.tensor.site.call is not write.site.call and write.tensor.order < write.order
 
 

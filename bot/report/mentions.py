@@ -42,7 +42,7 @@ _SETTING = Pattern(
     ("=",),
 )
 _SET_TO = Pattern(
-    r"""(?:\b(?:set|setting|chang(?:ed|ing)) (?:the )?`?(?<name>\w{3,40}+)`?(?: [a-z]++)? to"""
+    r"""(?:\b(?:set|setting|chang(?:ed|ing)) (?:the )?`?(?<name>\w{3,40}+)`?(?: [a-z]++)??(?: from \S++)? to"""
     r"""|`(?<name>\w{3,40}+)`[^.,\n]{0,40}? set to) [`'"]{0,2}(?<value>[\w-]{1,40}+(?:\.\d{1,6})?)""",
     (" set to ", "set ", "setting ", "changed ", "changing "),
 )

@@ -134,6 +134,7 @@ def work(net=None, *rest):
 STARTS = {
     "a process": "import torch.multiprocessing as mp\nmp.Process(target=work, args=(Sound(),)).start()",
     "a thread": "import threading\nthreading.Thread(target=work).start()",
+    "a thread's subclass": "import threading\nclass Job(threading.Thread):\n    run = work\nJob().start()",
     "a pool": "import multiprocessing\nmultiprocessing.Pool(2).map(work, [1, 2])",
     "an engine": "from ignite.engine import Engine\nEngine(work).run(None)",
     "sacred": """

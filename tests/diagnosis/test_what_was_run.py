@@ -43,6 +43,8 @@ def error(tmp_path_factory):
         "Plain `python train.py` is fine, but with --shifted I get",
         "It fails once I pass --merge shift:",
         "I set `merge` to shift.",
+        "I changed the merge from scale to shift.",
+        "```yaml\nhead:\n  # kind: scale\n  kind: shift\n```",
         "With the `shifted` option set to True:",
         "`python train.py --merge none` trains, while `python train.py --merge shift` gives",
         "My config:\n```yaml\nhead:\n  width: 3\n  kind: shift\n```",
@@ -58,6 +60,13 @@ def test_the_stated_option_chooses_the_write(words, error):
 
 def test_without_a_statement_the_writes_are_only_suspects(error):
     assert ask(fenced(error), FILES).verdict == "suspects"
+
+
+def test_a_value_that_is_only_named_keeps_the_default_from_being_located(error):
+    files = FILES | {"train.py": TRAIN.replace('default="none"', 'default="scale"')}
+    files["net.py"] = NET.replace('if self.merge == "shift"', 'elif self.merge == "shift"')
+    assert ask(fenced(error), files).verdict == "located"
+    assert ask("The shift variant crashes.\n" + fenced(error), files).verdict == "suspects"
 
 
 def test_a_fault_in_another_script_is_not_located(error):

@@ -1,5 +1,7 @@
 """Steps that have to be merged, or taken out of a loop. Each result is compared with a loop written from scratch."""
 
+import re
+
 import pytest
 
 from tests.fixes.patching import patch, script_in
@@ -89,6 +91,61 @@ def test_the_patch_trains_as_its_caveat_says(loop, reference, caveat, tmp_path):
     assert caveat in patched.fix.caveats[0]
     expected = run(script_in(tmp_path, NET, reference, WEIGHTS, name="reference.txt")).result
     assert difference(patched.run.result, expected) is None, patched.fix.diff
+
+
+DECAY = """
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+"""
+CLAMP = "for p in weights:\n{0}    p.grad.clamp_(-0.05, 0.05)"
+
+
+def with_decay(loop):
+    return re.sub(r"( +)optimizer.step\(\)", r"\g<0>\n\1scheduler.step()", loop)
+
+
+def with_clamp(loop):
+    return re.sub(r"( +)nn.utils.clip.*", lambda line: line[1] + CLAMP.format(line[1]), loop)
+
+
+@pytest.mark.parametrize(
+    ("loop", "reference"),
+    [
+        (with_decay(TWO_STEPS.format("pass")), with_decay(SUMMED)),
+        (with_decay(EPISODES), with_decay(EPISODES_SUMMED)),
+        (with_clamp(EPISODES), with_clamp(EPISODES_SUMMED)),
+    ],
+    ids=["two steps and a scheduler", "a loop and a scheduler", "clamping by hand"],
+)
+def test_what_belongs_to_a_step_goes_with_it(loop, reference, tmp_path):
+    patched = patch(script_in(tmp_path, NET, DECAY, loop, WEIGHTS))
+    assert any("scheduler" in caveat for caveat in patched.fix.caveats) == ("scheduler" in loop)
+    expected = run(script_in(tmp_path, NET, DECAY, reference, WEIGHTS, name="reference.txt")).result
+    assert difference(patched.run.result, expected) is None, patched.fix.diff
+
+
+@pytest.mark.parametrize("clear", ["for p in weights: p.grad = None", "forget()"])
+def test_steps_are_not_merged_over_code_that_may_clear_the_first_gradient(clear, tmp_path):
+    forget = """
+    def forget():
+        for p in weights:
+            p.grad = None
+    """
+    assert patch(script_in(tmp_path, NET, forget, TWO_STEPS.format(clear), WEIGHTS)).fix is None
+
+
+def test_a_forward_pass_is_not_repeated_in_another_mode(tmp_path):
+    loop = """
+    for x in batches:
+        head.train()
+        out = head(trunk(x))
+        head.eval()
+        optimizer.zero_grad()
+        out.square().mean().backward(retain_graph=True)
+        optimizer.step()
+        out.abs().mean().backward()
+        optimizer.step()
+    """
+    assert patch(script_in(tmp_path, NET, loop, WEIGHTS)).fix.strategy == "reorder"
 
 
 def test_epochs_over_one_forward_pass_are_not_turned_into_one_step(tmp_path):

@@ -53,6 +53,10 @@ def is_chore(vm: Machine, function: Function) -> bool:
     return ".eval()" in body and "for " in body
 
 
+def only_watches(manager: Function) -> bool:
+    return any(word in manager.name.lower() for word in ("debug", "profil", "timer", "timing", "logg"))
+
+
 def loads_data(function: Function) -> bool:
     return bool(_LOADS_DATA.fullmatch(function.name))
 

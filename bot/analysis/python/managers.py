@@ -9,7 +9,7 @@ from dataclasses import replace
 from bot.analysis.autograd import modes
 from bot.analysis.machine import Machine
 from bot.analysis.natives import native
-from bot.analysis.python import calls, expressions, objects, statements
+from bot.analysis.python import calls, chores, expressions, objects, statements
 from bot.analysis.values import NONE, Args, Bound, Function, Instance, Keywords, Value
 
 
@@ -62,7 +62,8 @@ def _around_yield(vm: Machine, manager: Bound, function: Function, block: Callab
         finally:
             vm.frame, vm.path, vm.loops = inner
 
-    calls.run_function(vm, function, manager.args, manager.keywords or {}, at_yield)
+    if not chores.only_watches(function):
+        calls.run_function(vm, function, manager.args, manager.keywords or {}, at_yield)
     if ends:
         vm.path = ends[0]
     else:

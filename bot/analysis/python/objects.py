@@ -164,6 +164,8 @@ def get_attribute(vm: Machine, holder: Value, name: str) -> Value:
             return holder  # a parallel wrapper that changes nothing is left out
         if stored := _matching_members(holder.members, Const(name)):
             return holder.members[stored[0]]
+        if name == "start" and not holder.cls.lineage.isdisjoint(("Thread", "Process")):
+            return get_attribute(vm, holder, "run")
         if holder.cls.has_unseen_base and name in unseen.RETURNS_SELF:
             return Native(lambda vm, args, keywords: holder)
         if vm.path and vm.frame.probing == vm.path and not holder.cls.has_unseen_base and holder.contents is None:

@@ -53,6 +53,7 @@ _ORDER: Final[dict[type, tuple[str, _Fold]]] = {
     ast.GtE: ("ge", operator.ge),
 }
 _NEGATED: Final[dict[type, ast.cmpop]] = {ast.NotEq: ast.Eq(), ast.IsNot: ast.Is(), ast.NotIn: ast.In()}
+_MODES: Final = frozenset({"train", "test", "eval", "val", "cpu", "gpu", "cuda", "none", "all"})  # too usual in prose
 
 
 def is_tensor_like(vm: Machine, value: Value) -> bool:
@@ -220,8 +221,21 @@ def _compare_constants(vm: Machine, name: str, test: _Fold, left: Const, right: 
         # `if i == 0` starts an accumulation, and the sampled iterations include the first.
         return ALWAYS if left.value == 0 else NEVER
     subject = left if left.doubt or not right.doubt else Const(left.value, right.doubt)
-    named = isinstance(other, str) and vm.is_mentioned(other)
-    return _decide(vm, subject, (name, other), lambda value: test(value, other), named)
+    # What the reporter states outright is not put in doubt by a word elsewhere in their text.
+    is_open = isinstance(other, str) and subject.doubt > costs.SHIPPED
+    if is_open and name == "eq" and subject.value == other and _names_a_later_arm(vm):
+        return vm.presumed((subject, (name, other)), True, costs.LIKELY / 2)
+    return _decide(vm, subject, (name, other), lambda value: test(value, other), is_open and vm.is_mentioned(other))
+
+
+def _names_a_later_arm(vm: Machine) -> bool:
+    """Whether the report uses a value that an `elif` of the running `if` tests for."""
+    arm = vm.frame.statement
+    while isinstance(arm, ast.If) and arm.orelse and isinstance(arm := arm.orelse[0], ast.If):
+        words = (part.value for part in ast.walk(arm.test) if isinstance(part, ast.Constant))
+        if any(isinstance(word, str) and word not in _MODES and vm.is_mentioned(word) for word in words):
+            return True
+    return False
 
 
 def _equality(vm: Machine, left: Value, right: Value, is_identity: bool) -> Guard | None:

@@ -119,6 +119,16 @@ def _check_repeatable(schedule: Schedule, statement: ast.stmt, old: set[Node]) -
             raise Unfit
 
 
+def _modes_after(statements: list[ast.stmt]) -> set[str | None]:
+    """The modules that these statements leave in evaluation mode."""
+    calls = (part for statement in statements for part in ast.walk(statement) if isinstance(part, ast.Call))
+    switches = sorted(
+        (call for call in calls if called_name(call) in ("train", "eval") and not call.args), key=start_of
+    )
+    last = {dotted(receiver_of(call)): called_name(call) for call in switches}
+    return {module for module, mode in last.items() if mode == "eval"}
+
+
 def _is_own_forward(statement: ast.AST) -> bool:
     """`self.forward()`, which takes its inputs from the object and leaves its results there."""
     call = statement.value if isinstance(statement, ast.Expr) else None
@@ -184,8 +194,11 @@ def _statements_again(schedule: Schedule, old: set[Node]) -> tuple[list[Edit], l
     start = min(map(sequence.index, needed))
     # A loop around the anchor changes its variables only for statements that stand before it.
     chosen = _closed([one for at, one in enumerate(sequence) if at > start or not contains(one, anchor)], needed)
+    passed = [one for one in sequence if one is anchor or not contains(one, anchor)]
     for statement in chosen:
         _check_repeatable(schedule, statement, old)
+        if _modes_after([one for one in passed if start_of(one) < start_of(statement)]) != _modes_after(passed):
+            raise Unfit  # dropout and BatchNorm would behave otherwise the second time
     moved = set() if is_run_ahead else _movable(editor, sequence, chosen, anchor)
     edits, lines = [], []
     for statement in chosen:
