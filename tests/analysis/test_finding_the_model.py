@@ -46,6 +46,34 @@ WAYS = {
         "train.py": "from config import CfgNode\ncfg = CfgNode()\ncfg.merge_from_file('run.yaml')\n"
         + BY_NAME.format("cfg.net"),
     },
+    "a long config copied onto a class": {
+        "run.yaml": "".join(f"option{number}: {number}\n" for number in range(300)) + "net: NAME",
+        "train.py": """
+import yaml
+def as_class(settings):
+    class Options: pass
+    for key in settings:
+        value = settings[key]
+        setattr(Options, key, value)
+    return Options
+"""
+        + BY_NAME.format("as_class(yaml.safe_load(open('run.yaml'))).net"),
+    },
+    "nested settings with gaps, flattened": {
+        "run.yaml": "".join(f"gap{number}: null\n" for number in range(40)) + "model:\n  net: NAME",
+        "train.py": """
+import yaml
+def flat(nested):
+    found = {}
+    for key, value in nested.items():
+        if type(value) == dict:
+            found.update(flat(value))
+        else:
+            found[key] = value
+    return found
+"""
+        + BY_NAME.format("flat(yaml.safe_load(open('run.yaml')))['net']"),
+    },
     "one of several clients": {
         "train.py": "import numpy\nfrom zoo.nets import NAME\nnet = numpy.random.choice([NAME(), NAME()], 2)[0]"
     },

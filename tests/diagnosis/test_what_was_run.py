@@ -49,6 +49,7 @@ def error(tmp_path_factory):
         "`python train.py --merge none` trains, while `python train.py --merge shift` gives",
         "My config:\n```yaml\nhead:\n  width: 3\n  kind: shift\n```",
         "In my own loop I build it like this:\n```python\nmodel = Net(merge='shift')\n```",
+        "```python\nmodel = pk.models.Net('shift')\nmodel(batch).sum().backward()\n```",
         "```python\nout = Net('shift')(batch)\n(out.sum() + 1).backward()\n```",
     ],
 )

@@ -9,6 +9,7 @@ from typing import Final
 
 from bot.analysis import costs, shapes
 from bot.analysis.autograd import graph, indexing, modules, observers, optimizers, tensors
+from bot.analysis.context import PASTED
 from bot.analysis.guards import ALWAYS, NEVER, Guard
 from bot.analysis.libraries import callbacks
 from bot.analysis.machine import Machine
@@ -18,6 +19,7 @@ from bot.analysis.values import (
     Args,
     Bound,
     Choice,
+    Class,
     Const,
     Dict,
     External,
@@ -265,6 +267,8 @@ def call_unseen(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> V
     given = [*args, *keywords.values()]
     if given and _WRAPS_A_MODEL.search(getattr(callee, "name", "")) and modules.is_module(vm.likeliest(given[0])):
         return given[0]
+    if vm.frame.module.path == PASTED and (meant := _class_behind_an_alias(vm, callee)):
+        return calls.call(vm, meant, args, keywords)
     if any(type(value) is Function or type(value) is Bound for value in given):
         callbacks.launch(vm, getattr(callee, "name", ""), args, keywords)
     if isinstance(callee, Unknown) and callee.parent is not None:
@@ -300,9 +304,19 @@ def call_unseen(vm: Machine, callee: Value, args: Args, keywords: Keywords) -> V
     return result
 
 
+def _class_behind_an_alias(vm: Machine, callee: Value) -> Value | None:
+    """Pasted code leaves out its `import package as pk`, and goes on to use `pk.layers.Block`."""
+    if not isinstance(callee, Unknown) or callee.parent is None or not callee.name[:1].isupper():
+        return None
+    paths = vm.repository.defining_class(callee.name, "")
+    found = imports.module_member(vm, imports.load(vm, paths[0]), callee.name) if paths else None
+    return found if isinstance(found, Class) else None
+
+
 def _is_training(vm: Machine) -> bool:
     """Outside loops and in constructors, unknown arguments are settings and the unknown callee is a factory."""
-    return bool(vm.loops) and not vm.frame.call.function.endswith("__init__")
+    is_snippet = vm.frame.module.path == PASTED  # people paste a loop's body without the loop
+    return (is_snippet or bool(vm.loops)) and not vm.frame.call.function.endswith("__init__")
 
 
 def _batches(values: Args) -> list[Unknown]:

@@ -320,11 +320,23 @@ def _super(vm: Machine, args: Args, keywords: Keywords) -> Value:
     return Super(after, receiver) if after and receiver else Unknown()
 
 
+def _is_compared_with_dict(vm: Machine) -> bool:
+    test = getattr(vm.frame.statement, "test", None)
+    return isinstance(test, ast.Compare) and getattr(test.comparators[0], "id", "") == "dict"
+
+
+_NONE_TYPE: Final = Native(lambda vm, args, keywords: NONE, "NoneType")
+
+
 @native("type")
 def _type(vm: Machine, args: Args, keywords: Keywords) -> Value:
     def of(value: Value) -> Value:
         if isinstance(value, Instance):
             return value.cls
+        if isinstance(value, Const) and value.value is None:
+            return _NONE_TYPE
+        if isinstance(value, Unknown) and value.plain and value.is_named and _is_compared_with_dict(vm):
+            return NATIVES["str"]  # an option without a default; a walk over nested settings would never end on it
         name = "dict" if isinstance(value, Dict) else value.kind if isinstance(value, Seq) else ""
         return NATIVES.get(type(value.value).__name__ if isinstance(value, Const) else name) or Unknown()
 

@@ -214,7 +214,7 @@ def set_attribute(vm: Machine, holder: Value, name: Hashable, value: Value) -> V
     elif isinstance(holder, Unknown):
         unseen.set_member(vm, holder, name, value)
     elif isinstance(holder, Class):
-        holder.members[name] = value
+        vm.store(holder.members, name, value, vm.path)
     elif isinstance(holder, PyModule):
         holder.scope.names[name] = value
     elif isinstance(holder, External) and isinstance(value, Class | Function):
