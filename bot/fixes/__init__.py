@@ -8,7 +8,7 @@ from bot.source import SourceTree
 
 
 def propose(request: FixRequest) -> Fix | Refusal:
-    """A patch for the hazard and its companions, checked by analysing the patched source."""
+    """A patch for the hazard and its companions, checked by the analysis."""
     from bot.fixes.refusals import refusal_for
     from bot.fixes.search import find_fix
 
