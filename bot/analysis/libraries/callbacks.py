@@ -9,7 +9,20 @@ from typing import Final
 from bot.analysis.machine import Machine
 from bot.analysis.natives import argument, native
 from bot.analysis.python import calls, containers, loops
-from bot.analysis.values import NONE, Args, Bound, Const, Function, Instance, Keywords, Seq, Tensor, Unknown, Value
+from bot.analysis.values import (
+    NONE,
+    Args,
+    Bound,
+    Const,
+    Function,
+    Instance,
+    Keywords,
+    Seq,
+    Tensor,
+    Unknown,
+    Value,
+    constant,
+)
 
 _WORKER_NAME: Final = re.compile(r"(?i)train|learn|worker|^_?(run|main)")
 _LAUNCHER: Final = re.compile(r"(?i)process|thread|engine|launch|spawn|run|map|submit|apply|optimize|agent")
@@ -32,8 +45,7 @@ def launch(vm: Machine, launcher: str, args: Args, keywords: Keywords) -> None:
     if target is None:
         return
     given = keywords.get("args") or next((value for value in args if isinstance(value, Seq)), None)
-    is_packed = isinstance(given, Seq) and given.kind == "tuple"
-    arguments = list(containers.present(vm, given)) if is_packed and isinstance(given, Seq) else []
+    arguments = list(containers.present(vm, given)) if isinstance(given, Seq) and given.kind == "tuple" else []
     named = containers.as_mapping(keywords.get("kwargs", NONE))
     options = {str(key): value for key, value in containers.entries(vm, named)} if named else {}
     if "engine" in launcher.lower():  # it takes one step for each batch
@@ -45,12 +57,12 @@ def launch(vm: Machine, launcher: str, args: Args, keywords: Keywords) -> None:
 
 @native("intrinsic.add_hook")
 def _add_hook(vm: Machine, args: Args, keywords: Keywords) -> Value:
-    module, when, hook = args[0], args[1], argument(args, keywords, 2)
-    if isinstance(module, Instance) and isinstance(when, Const):
-        hooks = module.members.setdefault(_HOOKS[when.value], Seq([], birth=vm.path))
-        if isinstance(hooks, Seq):
-            hooks.items.append(hook)
-    return module.members[_HOOKS[when.value]] if isinstance(module, Instance) and isinstance(when, Const) else NONE
+    """Gives the module's list of such hooks, which the handle empties."""
+    members = args[0].members if isinstance(args[0], Instance) else {}
+    hooks = members.setdefault(_HOOKS[constant(args[1])], Seq([], birth=vm.path))
+    if isinstance(hooks, Seq):
+        hooks.items.append(argument(args, keywords, 2))
+    return hooks
 
 
 def _is_replacement(value: Value) -> bool:

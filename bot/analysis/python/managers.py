@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bot.analysis.autograd import modes
+from bot.analysis.guards import Guard
 from bot.analysis.machine import Machine
 from bot.analysis.natives import native
 from bot.analysis.python import calls, chores, expressions, objects, statements
@@ -49,7 +50,7 @@ def run_with(vm: Machine, statement: ast.With, position: int = 0) -> None:
 def _around_yield(vm: Machine, manager: Bound, function: Function, block: Callable[[Value], None]) -> None:
     """The block runs once, at the generator's first `yield`, on the whole path that leads to the `with`."""
     frame, path, loops = vm.frame, vm.path, vm.loops
-    ends: list[int] = []
+    ends: list[Guard] = []
 
     def at_yield(value: Value) -> None:
         if ends:
