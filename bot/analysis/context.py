@@ -18,12 +18,16 @@ class Context:
     frames: tuple[tuple[str, int], ...] = ()  # repository lines that the traceback shows, outermost first
     files: tuple[str, ...] = ()  # repository files that the report names
     commands: tuple[tuple[str, ...], ...] = ()
-    blames_state: bool = True  # the tensor may be a weight or a state, which only a second training step can show
     sizes: tuple[int, ...] = ()  # the dimensions in the message
     words: frozenset[str] = field(default_factory=frozenset)
     settings: Mapping[str, object] = field(default_factory=dict)  # options that the report gives as name=value
     activation: str = ""  # the one that the message names, in lower case
     suspects: tuple[str, ...] = ()  # classes worth reaching: of several configs, one that names them is chosen
+
+    @property
+    def blames_state(self) -> bool:
+        """The tensor may be a weight or a state, which only a second training step can show."""
+        return not self.activation
 
     def commands_of(self, script: str) -> list[tuple[str, ...]]:
         name = script.rpartition("/")[2]

@@ -251,10 +251,10 @@ class Entries:
             return -max(suspicion(text, self.context.activation) // 2 for text in texts)
 
         classes = (found for found in self.model_entries(path) if found[0].kind == "class")
-        writing = [found for found in classes if any(may_write(method, flags=False) for method in found[1])]
+        wanted = (found for found in classes if layers == any(method.name == "forward" for method in found[1]))
+        writing = [found for found in wanted if any(may_write(method, flags=False) for method in found[1])]
         for entry, code in sorted(writing, key=doubt):
-            if layers == any(method.name == "forward" for method in code):
-                yield replace(entry, budget=6_000), code
+            yield replace(entry, budget=6_000), code
 
     def class_at(self, path: str, line: int) -> Entry | None:
         function = self.function_at(path, line)

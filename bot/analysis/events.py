@@ -150,6 +150,11 @@ class Write:
     # the writing statement itself goes through does not count, nor does the write's own result.
     observers: list[Site] = field(default_factory=list)
 
+    @property
+    def maker(self) -> Site:
+        """Where the writing object was constructed, or the write itself if there is none."""
+        return self.constructed or self.site
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Backward:

@@ -189,7 +189,6 @@ def setting_of(report: Report, tree: SourceTree) -> Setting:
         tuple((frame.path, frame.line) for frame in (ours or forward)),
         tuple(dict.fromkeys((*files, *(frame.path for frame in forward)))),
         commands,
-        not names_an_activation(report.error),
         tuple(size for size in (report.error and report.error.shape) or () if size),
         report.words,
         dict(report.settings),

@@ -23,15 +23,11 @@ _NO_BROADCAST: Final = (
 )
 
 
-def _maker(write: Write) -> Site:
-    return write.constructed or write.site
-
-
 def _is_called_for_effect(scene: Scene, write: Write) -> bool:
     """Whether a call throws the result away, in this run or in code of the same class that it did not reach."""
     if isinstance(scene.editor(write.site).parent(write.site.node), ast.Expr):
         return True
-    made = _maker(write)
+    made = write.maker
     names = {dotted(target) for target in targets_of(made.statement)} - {None} if write.constructed else set()
     editor = scene.editor(made)
     scope = next((outer for outer in editor.outwards(made.node) if isinstance(outer, ast.ClassDef)), editor.module)
@@ -60,7 +56,7 @@ def _spare_class(editor: Editor, flag: Site, name: str) -> Edit | None:
 
 def _at_call(scene: Scene, write: Write, call: ast.Call) -> Edit | None:
     """Turns the flag off in the call that makes the layer, if it is given there or left at a default."""
-    editor, keyword = scene.editor(_maker(write)), keyword_of(call, "inplace")
+    editor, keyword = scene.editor(write.maker), keyword_of(call, "inplace")
     literal = write.flag.node if write.flag else None
     # Other libraries' blocks, such as mmcv's ConvModule, are in place by default.
     is_torch = not isinstance(write.module, Instance) or called_name(call) == write.module.cls.name
@@ -73,14 +69,14 @@ def _at_call(scene: Scene, write: Write, call: ast.Call) -> Edit | None:
 
 def _flag_edit(scene: Scene, write: Write) -> tuple[Edit, list[Write]]:
     """The edit, and all the writes that it turns off."""
-    made, flag = _maker(write), write.flag
+    made, flag = write.maker, write.flag
     flagged = [other for other in scene.trace.writes if other.form == "flag"]
     is_set_later = flag is not None and any(
         getattr(target, "attr", "") == "inplace" and dotted(target) != "self.inplace"
         for target in targets_of(flag.statement)
     )
     if isinstance(made.node, ast.Call) and not is_set_later and (edit := _at_call(scene, write, made.node)):
-        return edit, [other for other in flagged if _maker(other).node is made.node]
+        return edit, [other for other in flagged if other.maker.node is made.node]
     if flag is None or not isinstance(flag.node, ast.Constant):
         raise Unfit
     editor = scene.editor(flag)
@@ -97,7 +93,7 @@ def _flag_edit(scene: Scene, write: Write) -> tuple[Edit, list[Write]]:
 
 def _has_own_literal(write: Write) -> bool:
     """The flag is a `True` in the very call that makes the layer, so it switches nothing else."""
-    call, flag = _maker(write).node, write.flag
+    call, flag = write.maker.node, write.flag
     if not isinstance(call, ast.Call) or flag is None:
         return False
     is_direct = isinstance(write.module, Instance) and called_name(call) == write.module.cls.name
@@ -108,11 +104,11 @@ def drop_flag(scene: Scene, hazard: Hazard) -> Plan:
     if hazard.write.form != "flag":
         raise Unfit
     edit, uses = _flag_edit(scene, hazard.write)
-    distinct = {(use.site.node, _maker(use).node): use for use in uses}.values()
+    distinct = {(use.site.node, use.maker.node): use for use in uses}.values()
     if any(map(is_observed, uses)) or any(_is_called_for_effect(scene, use) for use in distinct):
         raise Unfit
     is_borrowed = any(use.tensor.storage.role == "argument" for use in uses)
-    is_blanket = len({_maker(use).node for use in uses}) > 1 and edit.text == "False"
+    is_blanket = len({use.maker.node for use in uses}) > 1 and edit.text == "False"
     diverts = tuple(uses) if all(map(_has_own_literal, uses)) and scene.can_divert(uses) else ()
     caveats = (UNSEEN_CALLER,) if is_borrowed else ()
     return Plan(Strategy.DROP_FLAG, [edit], rewrites.DROP_FLAG, caveats, is_blanket, diverts)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final, NamedTuple
 
@@ -65,14 +64,10 @@ def _plans(scene: Scene, hazard: Hazard, strategies: Sequence[Strategy]) -> Iter
     yield from last_resorts
 
 
-def _made_at(hazard: Hazard) -> ast.AST:
-    return (hazard.write.constructed or hazard.write.site).node
-
-
 def _is_covered(hazard: Hazard, by: Hazard, plan: Plan) -> bool:
     if plan.strategy is Strategy.CLONE_SAVED:
         return hazard.save.site.node is by.save.site.node and hazard.save.operand == by.save.operand
-    if plan.strategy is Strategy.DROP_FLAG and _made_at(hazard) is not _made_at(by):
+    if plan.strategy is Strategy.DROP_FLAG and hazard.write.maker.node is not by.write.maker.node:
         return False  # one call of a Sequential runs several layers, each with a flag of its own
     if hazard.write.site.node is by.write.site.node and plan.strategy is not Strategy.NO_BROADCAST:
         return True
@@ -101,7 +96,7 @@ class _Search:
         """Adds a plan for each further hazard whose edits fit beside those already chosen."""
         chosen, tried = [(first, plan)], set()
         for hazard in others:
-            place = (hazard.write.site.node, _made_at(hazard), hazard.save.site.node, hazard.save.operand)
+            place = (hazard.write.site.node, hazard.write.maker.node, hazard.save.site.node, hazard.save.operand)
             if place in tried or any(_is_covered(hazard, *earlier) for earlier in chosen):
                 continue
             tried.add(place)

@@ -308,8 +308,7 @@ def _class_behind_an_alias(vm: Machine, callee: Value) -> Value | None:
     """Pasted code leaves out its `import package as pk`, and goes on to use `pk.layers.Block`."""
     if not isinstance(callee, Unknown) or callee.parent is None or not callee.name[:1].isupper():
         return None
-    paths = vm.repository.defining_class(callee.name, "")
-    found = imports.module_member(vm, imports.load(vm, paths[0]), callee.name) if paths else None
+    found = imports.class_named(vm, callee.name)
     return found if isinstance(found, Class) else None
 
 

@@ -178,9 +178,15 @@ def undefined(vm: Machine, module: PyModule, name: str) -> Value:
         return found
     if name in _CONVENTIONAL:
         return external(vm, _CONVENTIONAL[name])
-    for path in vm.repository.defining_class(name, "")[:1] if module.path.startswith(PASTED) else ():
+    found = class_named(vm, name) if module.path.startswith(PASTED) else None
+    return found or Unknown(name, is_named=True)
+
+
+def class_named(vm: Machine, name: str) -> Value | None:
+    """What the first file that defines a class of this name binds to it."""
+    for path in vm.repository.defining_class(name, "")[:1]:
         return module_member(vm, load(vm, path), name) or Unknown(name)
-    return Unknown(name, is_named=True)
+    return None
 
 
 def external(vm: Machine, dotted: str) -> Value:

@@ -153,7 +153,7 @@ def get_attribute(vm: Machine, holder: Value, name: str) -> Value:
     if type(holder) is Unknown:
         return unseen.attribute(vm, holder, name)
     if type(holder) is External:
-        return vm.externals.get(f"{holder.name}.{name}") or imports.external(vm, f"{holder.name}.{name}")
+        return imports.external(vm, f"{holder.name}.{name}")
     value = find_attribute(vm, holder, name)
     if value is not None:
         return value
