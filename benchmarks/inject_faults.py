@@ -19,8 +19,8 @@ from faults.generate import Fault, faults_of, folder_of
 from faults.mutations import KINDS, Mutation
 from faults.subjects import SUBJECTS
 
-from bot.diagnosis.model import Diagnosis, Finding, Verdict
 from bot.doctor import diagnose
+from bot.model.diagnosis import Diagnosis, Finding, Verdict
 from bot.report import parse_report
 from bot.source import SourceTree
 

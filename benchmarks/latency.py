@@ -23,7 +23,7 @@ from flask import Flask, request
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from bot.app import wsgi_server
+from bot.app.serving import wsgi_server
 from bot.app.settings import load_settings
 from tests.service.postgres import Postgres, find_programs
 from tests.service.processes import ROOT, Instance, wait_until

@@ -7,8 +7,8 @@ import statistics
 import time
 from functools import partial
 
-from bot.analysis.kinds import Chain, Kind, Strategy
 from bot.analysis.ops import lookup
+from bot.model.kinds import Chain, Kind, Strategy
 from bot.replay import replay, warm_up
 
 ROUNDS = 50

@@ -18,8 +18,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from bot.app.database import connect
-from bot.app.jobs import JobStore
+from bot.app.jobs.database import connect
+from bot.app.jobs.workflows import JobStore
 from bot.app.settings import load_settings
 from tests.service.postgres import Postgres, find_programs
 from tests.service.processes import ROOT, Instance, free_port, wait_until

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from bot.diagnosis.model import Diagnosis, Verdict
-from bot.report.model import Report
+from bot.model.diagnosis import Diagnosis, Verdict
+from bot.model.report import Report
 from bot.source import SourceTree
 
 

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bot.analysis.events import Version
-
-CURRENT_TORCH: Version = (2, 13)
-PASTED = "<report>"  # code from the report is analysed as files whose paths start with this
+from bot.model.versions import CURRENT_TORCH, Version
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Final
 from bot.analysis import costs
 from bot.analysis.context import Context
 from bot.analysis.interpreter import Entry
-from bot.analysis.repository import Repository, shared_folders
+from bot.analysis.repository import Codebase, shared_folders
 from bot.analysis.writers import MAY_WRITE, may_write, suspicion
 
 _MAIN_GUARD: Final = re.compile(r"\nif\s*\(?\s*__name__")
@@ -75,8 +75,8 @@ def is_sideshow(path: str) -> bool:
 
 
 class Entries:
-    def __init__(self, repository: Repository, context: Context) -> None:
-        self.repository, self.context, self.tree = repository, context, repository.tree
+    def __init__(self, codebase: Codebase, context: Context) -> None:
+        self.codebase, self.context, self.tree = codebase, context, codebase.tree
         self.anchors = [path for path, _ in context.frames] + [p for p in context.files if p in self.tree.python_paths]
         self._imports: dict[str, list[str]] = {}
 
@@ -101,7 +101,7 @@ class Entries:
 
     def named_classes(self) -> list[Entry]:
         """The model classes that the report calls by name. Names that are ordinary words do not count."""
-        found = self.repository.classes_named(self.context.words - _COMMON)
+        found = self.codebase.classes_named(self.context.words - _COMMON)
         models = [(path, name) for path, name in found if "def forward" in self.tree.text(path) and not name.istitle()]
         models += [(path, name) for path, name in found if re.search(r"\d", name) and name.istitle()]
         ranked = sorted(models, key=lambda pair: (is_sideshow(pair[0]), -len(pair[1]), -self.mentions(pair[0])))
@@ -125,11 +125,11 @@ class Entries:
     def _resolve(self, dotted: str, importer: str) -> str | None:
         name = dotted.lstrip(".")
         if name == dotted:
-            return self.repository.resolve(name, importer, "")
+            return self.codebase.resolve(name, importer, "")
         folder = importer
         for _ in range(len(dotted) - len(name)):
             folder = posixpath.dirname(folder)
-        return self.repository.module_at(posixpath.join(folder, *name.split(".")).rstrip("/"))
+        return self.codebase.module_at(posixpath.join(folder, *name.split(".")).rstrip("/"))
 
     def closure(self, roots: list[str], limit: int = 600) -> dict[str, int]:
         """The files that the roots import, with their distance."""

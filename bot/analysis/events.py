@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bot.analysis.guards import Guard, Guards
+from bot.model.versions import Versions
 
 if TYPE_CHECKING:
     from bot.analysis.shapes import Shape
     from bot.analysis.values import Tensor, Value
 
-Version = tuple[int, int]
-Versions = frozenset[Version]
 Located = ast.expr | ast.stmt
 Role = Literal["result", "parameter", "buffer", "argument", "data"]
 Form = Literal["augmented", "method", "item", "flag", "step", "broadcast"]

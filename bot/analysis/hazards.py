@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Final
 
 from bot.analysis import costs
-from bot.analysis.events import Backward, Save, Site, Trace, Versions, Write
+from bot.analysis.events import Backward, Save, Site, Trace, Write
 from bot.analysis.guards import Guard
-from bot.analysis.kinds import Chain, Kind
 from bot.analysis.values import Tensor
+from bot.model.kinds import Chain, Kind
+from bot.model.versions import Versions
 
 _MAX_WRITES: Final = 48
 _MAX_REPEATS: Final = 3

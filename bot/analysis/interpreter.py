@@ -12,15 +12,16 @@ from typing import Final, Literal
 
 from bot.analysis import costs
 from bot.analysis.autograd import backward, graph, modes, modules, optimizers, tensors
-from bot.analysis.context import PASTED, Context
+from bot.analysis.context import Context
 from bot.analysis.events import Node, Trace
 from bot.analysis.guards import ALWAYS, OutOfBudget
 from bot.analysis.libraries import configs, options, patterns, reflection, registries
 from bot.analysis.machine import Finished, Machine
 from bot.analysis.python import builtins, calls, imports, loops, objects
-from bot.analysis.repository import Repository
+from bot.analysis.repository import Codebase
 from bot.analysis.values import NONE, Args, Bound, Class, Const, Function, Instance, PyModule, Seq, Unknown, Value
 from bot.analysis.writers import may_write
+from bot.model.report import PASTED
 
 # Importing these fills the table of natives.
 _PROVIDERS: Final = (
@@ -56,9 +57,9 @@ class Entry:
 class Interpreter:
     """Entries other than scripts share imported modules, so that each is run only once."""
 
-    def __init__(self, repository: Repository, context: Context) -> None:
-        self.repository, self.context = repository, context
-        self._shared = Machine(repository, context)
+    def __init__(self, codebase: Codebase, context: Context) -> None:
+        self.codebase, self.context = codebase, context
+        self._shared = Machine(codebase, context)
         self.entered: set[ast.AST] = set()  # the functions that some entry has run
         self.last_entered: set[ast.AST] = set()
         self.imported: set[str] = set()  # the files that the scripts needed
@@ -67,7 +68,7 @@ class Interpreter:
     def run(self, entry: Entry, is_settled: Callable[[Trace], bool] | None = None) -> Trace:
         """`is_settled` is asked after each training loop, and may end the run there."""
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-        vm = Machine(self.repository, self.context) if entry.kind == "script" else self._shared
+        vm = Machine(self.codebase, self.context) if entry.kind == "script" else self._shared
         trace = vm.begin(entry.path, entry.budget, entry.tolerance)
         vm.is_settled = is_settled or partial(_has_gone_far_enough, entry)
         vm.config_rank, vm.command = entry.config_rank, entry.command or self.context.command_for(entry.path)
@@ -154,7 +155,7 @@ def _run_function(vm: Machine, callee: Value) -> None:
     if not isinstance(function, Function):
         return
     node, path = function.node, function.module.path
-    lines = vm.repository.tree.lines(path)[node.lineno - 1 : node.end_lineno]
+    lines = vm.codebase.tree.lines(path)[node.lineno - 1 : node.end_lineno]
     trains = any("backward(" in line or ".step(" in line for line in lines)
     vm.stand_at(function)
     args = _arguments(vm, function, taken, needs_grad=not trains)

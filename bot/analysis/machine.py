@@ -30,7 +30,7 @@ from bot.analysis.values import (
 )
 
 if TYPE_CHECKING:
-    from bot.analysis.repository import Repository
+    from bot.analysis.repository import Codebase
 
 MAX_OPTIONS: Final = 8
 _MAX_IDLE_STEPS: Final = 600
@@ -46,12 +46,12 @@ class MissingAttribute(Exception):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Frame:
+class CallFrame:
     scope: Scope
     module: PyModule
     call: Call
     entry: Guard
-    parent: Frame | None = None
+    parent: CallFrame | None = None
     function: Function | None = None
     receiver: Value | None = None
     defining: Class | None = None  # the class whose body is running
@@ -71,8 +71,8 @@ class Frame:
 
 
 class Machine:
-    def __init__(self, repository: Repository, context: Context) -> None:
-        self.repository = repository
+    def __init__(self, codebase: Codebase, context: Context) -> None:
+        self.codebase = codebase
         self.context = context
         self.guards = Guards()
         self.trace = Trace(self.guards, frozenset(context.versions))
@@ -98,7 +98,9 @@ class Machine:
         self.conditions: dict[Hashable, Guard] = {}
         self.defaults: dict[ast.expr, Value] = {}
         self.stand_ins: dict[Hashable, Value] = {}
-        self.barren: set[ast.AST] = set()  # functions, such as docstring decorators, that idled during an import
+        self.idle_decorators: set[ast.AST] = (
+            set()
+        )  # functions, such as docstring decorators, that idled during an import
         self.entered: set[ast.AST] = set()
         self._leads_to_training: dict[ast.AST, bool] = {}
         self.frame = _outermost()
@@ -144,7 +146,7 @@ class Machine:
     def leads_to_training(self, path: str, node: ast.stmt | ast.expr) -> bool:
         """Whether this code holds a line of the traceback, or one that starts or does the training."""
         if node not in self._leads_to_training:
-            lines = (*self.shown_lines(path), *self.repository.training_lines(path))
+            lines = (*self.shown_lines(path), *self.codebase.training_lines(path))
             self._leads_to_training[node] = any(node.lineno <= line <= (node.end_lineno or 0) for line in lines)
         return self._leads_to_training[node]
 
@@ -367,9 +369,9 @@ class Machine:
         return len(name) > 2 and name.lower() in self.context.words
 
 
-def _outermost() -> Frame:
+def _outermost() -> CallFrame:
     top = PyModule("", Scope({}, None, ALWAYS))
-    return Frame(top.scope, top, Call("", "", NOWHERE, None), ALWAYS)
+    return CallFrame(top.scope, top, Call("", "", NOWHERE, None), ALWAYS)
 
 
 def _is_own_model(value: Value | None) -> bool:

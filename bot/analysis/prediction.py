@@ -6,10 +6,11 @@ import math
 from typing import Final, NamedTuple
 
 from bot.analysis import shapes
-from bot.analysis.events import Save, Site, Storage, Version, Write
+from bot.analysis.events import Save, Site, Storage, Write
 from bot.analysis.hazards import Hazard
 from bot.analysis.ops import node_stem
 from bot.analysis.shapes import Shape
+from bot.model.versions import Version
 
 _PRINTS_CURRENT_NODE_SINCE: Final = (1, 10)
 _FUSES_LINEAR_BIAS_SINCE: Final = (2, 2)  # at every rank; before, it depends on the release and the rank

@@ -19,7 +19,7 @@ _TRAINS: Final = re.compile(r"\.backward\(|(?<![a-z])(?:train|fit)\w*\(|Distribu
 _NEVER_LOCAL: Final = frozenset({"torch", "numpy", "torchvision", "yaml", *sys.stdlib_module_names})
 
 
-class Repository:
+class Codebase:
     def __init__(self, tree: SourceTree) -> None:
         self.tree = tree
         self._resolved: dict[tuple[str, str, str], str | None] = {}

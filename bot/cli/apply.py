@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bot.diagnosis.model import FileChange
+from bot.model.diagnosis import FileChange
 
 
 class ApplyError(Exception):

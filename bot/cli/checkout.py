@@ -61,7 +61,7 @@ class Checkout:
     def _exclude(self) -> tuple[str, ...]:
         if not os.path.isdir(self._root / ".github"):
             return ()
-        from bot.app.config import ConfigError, load_config
+        from bot.app.answering.config import ConfigError, load_config
 
         try:
             return load_config(self._root).exclude

@@ -11,7 +11,7 @@ import typer
 from bot.cli.output import Progress, fail, notice, write
 
 if TYPE_CHECKING:
-    from bot.diagnosis.model import Diagnosis
+    from bot.model.diagnosis import Diagnosis
     from bot.render.markdown import Permalink
 
 

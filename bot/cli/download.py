@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bot.app.config import CONFIG_PATH, ConfigError, parse_config
+from bot.app.answering.config import CONFIG_PATH, ConfigError, parse_config
 from bot.cli.output import notice
 from bot.github import GitHubError
 from bot.source import SourceError, SourceTree

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from bot import doctor
 from bot.diagnosis.history import check_releases, may_be_fixed
-from bot.diagnosis.model import Diagnosis
+from bot.model.diagnosis import Diagnosis
+from bot.model.report import Report
 from bot.report import Post, decode_log, parse_report, parse_thread
-from bot.report.model import Report
 from bot.source import SourceError, SourceTree
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ def rules(
     """List the known causes of the error, or explain one."""
     from difflib import get_close_matches
 
-    from bot.diagnosis.rules import RuleError, load_rules
     from bot.render.terminal import print_rule, print_rules
+    from bot.rulebook.rules import RuleError, load_rules
 
     try:
         known = load_rules()

@@ -12,7 +12,7 @@ import typer
 from bot.cli.output import Progress, fail, notice, write
 
 if TYPE_CHECKING:
-    from bot.scan.model import Scan
+    from bot.model.scan import Scan
     from bot.scan.project import Project
     from bot.source import SourceTree
 
@@ -41,9 +41,9 @@ def scan(
     ] = False,
 ) -> None:
     """Find the writes that would fail, without a report. Exits 1 if any remain."""
-    from bot.analysis.context import CURRENT_TORCH
     from bot.cli.apply import ApplyError, apply_changes
-    from bot.scan.model import Options
+    from bot.model.scan import Options
+    from bot.model.versions import CURRENT_TORCH
     from bot.scan.project import project_of
     from bot.scan.scanner import scan_tree
     from bot.source import SourceError
@@ -70,7 +70,7 @@ def _version(text: str) -> tuple[int, int]:
 
 
 def _tree(project: Project) -> SourceTree:
-    from bot.app.config import ConfigError, load_config
+    from bot.app.answering.config import ConfigError, load_config
     from bot.source import SourceTree
 
     try:
@@ -82,7 +82,7 @@ def _tree(project: Project) -> SourceTree:
 
 def _show(result: Scan, output: Format) -> None:
     if output is Format.JSON:
-        from bot.scan.json import render_json
+        from bot.render.scan_json import render_json
 
         write(render_json(result))
     elif output is Format.SARIF:

@@ -40,7 +40,7 @@ def serve(
 
     with _refusing():
         settings = load_settings(app=with_worker, webhook=True)
-        from bot.app.server import run
+        from bot.app.serving.server import run
 
         run(settings, port=settings.port, webhooks=True, jobs=with_worker)
 
@@ -55,7 +55,7 @@ def worker(
 
     with _refusing():
         settings = load_settings(app=True)
-        from bot.app.server import run
+        from bot.app.serving.server import run
 
         run(settings, port=port, webhooks=False, jobs=True)
 
@@ -89,9 +89,9 @@ def setup(
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
     with _refusing():
-        from bot.app.manifest import api_url_of, web_url_of
+        from bot.app.serving.manifest import api_url_of, web_url_of
+        from bot.app.serving.setup import Plan, register_app
         from bot.app.settings import ENV_FILE, SettingsError, load_settings
-        from bot.app.setup import Plan, register_app
 
         settings = load_settings()
         url = url or settings.public_url
@@ -124,7 +124,7 @@ def check(
     ] = None,
 ) -> None:
     """Check the App's key, permissions and database, and a repository's config file. Exits 1 on a problem."""
-    from bot.app.checks import check_config, check_everything
+    from bot.app.serving.checks import check_config, check_everything
 
     failed = False
     for result in [check_config(config)] if config else check_everything():
@@ -142,8 +142,8 @@ def receive(
 ) -> None:
     """Handle one event with GITHUB_TOKEN, as the GitHub Action does. Needs no server and no database."""
     with _refusing():
-        from bot.app.receive import receive as handle_event
-        from bot.app.sandbox import SandboxUnavailable
+        from bot.app.answering.sandbox import SandboxUnavailable
+        from bot.app.serving.receive import receive as handle_event
         from bot.github import GitHubError
 
         try:
@@ -168,13 +168,12 @@ def jobs(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per job.")] = False,
 ) -> None:
     """List the App's unfinished and parked jobs, or retry parked ones."""
-    with _refusing():
-        from bot.app import job_admin
+    from bot.app.jobs import admin
 
-        with job_admin.open_store() as store:
-            if retry or retry_all:
-                lines = job_admin.retry_parked(store, None if retry_all else retry)
-            else:
-                lines = job_admin.list_jobs(store, with_done=done, limit=limit, as_json=as_json)
-            for line in lines:
-                typer.echo(_plain(line))
+    with _refusing(), admin.open_store() as store:
+        if retry or retry_all:
+            lines = admin.retry_parked(store, None if retry_all else retry)
+        else:
+            lines = admin.list_jobs(store, with_done=done, limit=limit, as_json=as_json)
+        for line in lines:
+            typer.echo(_plain(line))

@@ -54,7 +54,7 @@ def _print_rule_and_patch(block: str, root: Path) -> None:
 
     from bot import doctor
     from bot.cli.checkout import Checkout
-    from bot.diagnosis.model import Verdict
+    from bot.model.diagnosis import Verdict
     from bot.render.terminal import print_diagnosis
     from bot.report import parse_report
 

@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from bot.analysis.events import Trace
 from bot.analysis.interpreter import Interpreter
-from bot.analysis.repository import Repository
+from bot.analysis.repository import Codebase
 from bot.diagnosis.findings import finding_of, places_of
-from bot.diagnosis.model import Diagnosis, Facts, Finding, Fix, PastedCause, Verdict
 from bot.diagnosis.pasted import corrected_code, with_pasted_code
 from bot.diagnosis.ranking import disputes_trace, is_traced
-from bot.diagnosis.rules import load_rules, rule_for_report
 from bot.diagnosis.search import Search
 from bot.diagnosis.setting import setting_of
 from bot.diagnosis.traced import traced_finding
 from bot.diagnosis.verdict import Cause, causes_of, judge
 from bot.fixes import propose
 from bot.fixes.request import FixRequest
-from bot.report.model import Report
+from bot.model.diagnosis import Diagnosis, Facts, Finding, Fix, PastedCause, Verdict
+from bot.model.report import Report
+from bot.rulebook.rules import load_rules, rule_for_report
 from bot.source import SourceTree
 
 _IMPORT_STEPS = 40_000
@@ -44,7 +44,7 @@ def _with_fix(search: Search, cause: Cause, finding: Finding) -> Finding:
         budget = entry.budget if trace.exhausted and entry.kind == "script" else entry.budget + _IMPORT_STEPS
         is_applied = bool(trace.backwards) and trace.steps_after(trace.backwards[-1])
         entry = replace(entry, backwards=len(trace.backwards), until_step=is_applied, budget=budget)
-        return Interpreter(Repository(tree), search.contexts[candidate.hazard.trace]).run(entry)
+        return Interpreter(Codebase(tree), search.contexts[candidate.hazard.trace]).run(entry)
 
     request = FixRequest(
         search.tree,

@@ -6,12 +6,13 @@ import ast
 from collections.abc import Iterable
 from typing import Final
 
-from bot.analysis.events import Site, Version, Write
+from bot.analysis.events import Site, Write
 from bot.analysis.hazards import Hazard, views_to
-from bot.analysis.kinds import Kind
-from bot.diagnosis.model import Facts, Finding, Place
-from bot.diagnosis.rules import rule_for
-from bot.report.model import Report
+from bot.model.diagnosis import Facts, Finding, Place
+from bot.model.kinds import Kind
+from bot.model.report import Report
+from bot.model.versions import Version
+from bot.rulebook.rules import rule_for
 from bot.source import SourceTree
 
 _SIGNS: Final = {"add_": "+=", "sub_": "-=", "mul_": "*=", "div_": "/=", "pow_": "**="}

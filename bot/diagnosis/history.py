@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from bot.diagnosis.model import Diagnosis, Finding, Verdict
 from bot.diagnosis.repair import is_repaired
+from bot.model.diagnosis import Diagnosis, Finding, Verdict
 
 if TYPE_CHECKING:
     from bot.source import SourceTree

@@ -1,106 +1,19 @@
-"""The answer to a report, as plain data that can cross a process boundary."""
+"""The public names of a diagnosis's parts."""
 
-from __future__ import annotations
+from bot.model.diagnosis import Diagnosis, Facts, FileChange, Finding, Fix, PastedCause, Place, Replay, Verdict
+from bot.model.kinds import Strategy
+from bot.model.report import Report
 
-from dataclasses import dataclass
-from enum import StrEnum
-from typing import Literal
-
-from bot.analysis.kinds import Strategy
-from bot.report.model import Report
-
-
-class Verdict(StrEnum):
-    LOCATED = "located"
-    SUSPECTS = "suspects"
-    IN_REPORT = "in-report"
-    ALREADY_FIXED = "already-fixed"
-    UNLOCATED = "unlocated"
-    NOT_DETECTED = "not-detected"
-
-
-@dataclass(frozen=True)
-class Place:
-    path: str
-    line: int
-    end_line: int
-    function: str  # "Block.forward", or "<module>"
-    code: str  # the lines from `line` to `end_line`: repository text, so never trusted
-    before: tuple[str, ...] = ()  # up to two lines on each side, for code frames
-    after: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class FileChange:
-    path: str
-    before: bytes
-    after: bytes
-
-
-@dataclass(frozen=True)
-class Fix:
-    safety: Literal["safe", "review"]
-    strategy: Strategy
-    summary: str  # one imperative sentence in our own words, without repository or issue text
-    caveats: tuple[str, ...]  # for "review": exactly what changes, or which guess it rests on; our own words too
-    diff: str  # bytes that are not UTF-8 are surrogate escapes
-    changes: tuple[FileChange, ...]
-
-
-@dataclass(frozen=True)
-class Replay:
-    status: Literal["confirmed", "contradicted", "not-applicable"]
-    detail: str  # one sentence
-    torch: str | None = None  # the version that ran it
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What a rule's explanation is filled with. Every string is ours, never the repository's or the issue's."""
-
-    saver: str | None = None  # "relu", "linear"
-    saved: str | None = None  # "output", "input", "weight", "buffer", "index"
-    writer: str | None = None  # "+=", "dropout", "unsqueeze_", "item assignment", "step()"
-    torch: tuple[int, int] | None = None  # the reporter's version, stated or inferred
-
-
-@dataclass(frozen=True)
-class Finding:
-    rule: str
-    write: Place
-    saved_at: Place
-    facts: Facts
-    origin: Place | None = None
-    backward_at: Place | None = None
-    via: tuple[Place, ...] = ()  # the calls and views between save and write
-    also: tuple[Place, ...] = ()  # further writes that the same run would trip on
-    twins: tuple[Place, ...] = ()  # the same fault in code that this run does not reach
-    clues: tuple[str, ...] = ()  # what matched, in our own words
-    guesses: tuple[str, ...] = ()  # what was assumed, in our own words
-    fix: Fix | None = None
-    no_fix_reason: str | None = None  # why no diff is offered, in our own words
-    replay: Replay | None = None
-    traced_only: bool = False  # it rests on a pasted trace block alone
-
-
-@dataclass(frozen=True)
-class PastedCause:
-    """The cause, found in code pasted in the issue. Its places have the path "<report>"."""
-
-    finding: Finding
-    corrected: str | None  # the pasted block with the fix applied
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    verdict: Verdict
-    report: Report
-    findings: tuple[Finding, ...] = ()
-    rule: str | None = None  # for "unlocated": the rule whose signature fits the report
-    facts: Facts = Facts()  # for "unlocated": what the message alone tells
-    outside: bool = False  # the traceback suggests code that is not in this repository
-    pasted: PastedCause | None = None
-    faulty_release: str | None = None  # for "already-fixed": the tag that the findings' places refer to
-    fixed_in: str | None = None  # the first tag without the fault; None when only the default branch has the fix
-    unreadable: tuple[tuple[str, str], ...] = ()  # (path, reason) of files that could not be read
-    limits: tuple[str, ...] = ()  # budgets and limits that made this a partial answer, in our own words
+__all__ = [
+    "Diagnosis",
+    "Facts",
+    "FileChange",
+    "Finding",
+    "Fix",
+    "PastedCause",
+    "Place",
+    "Replay",
+    "Report",
+    "Strategy",
+    "Verdict",
+]

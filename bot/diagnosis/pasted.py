@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
-from bot.analysis.context import PASTED
 from bot.analysis.hazards import Hazard
-from bot.diagnosis.model import Finding
-from bot.report.model import Report
+from bot.model.diagnosis import Finding
+from bot.model.report import PASTED, Report
 from bot.source import SourceTree
 
 _SEPARATOR: Final = "\n# ---- next block ----\n"

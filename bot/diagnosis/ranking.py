@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from bot.analysis import costs, shapes
-from bot.analysis.context import PASTED
-from bot.analysis.events import Site, Version
+from bot.analysis.events import Site
 from bot.analysis.hazards import Hazard
 from bot.analysis.interpreter import Entry
-from bot.analysis.kinds import Kind
 from bot.analysis.ops import node_stem
 from bot.analysis.prediction import UNKNOWN_NODE, Interval, Prediction, predict
 from bot.diagnosis.setting import RepoFrame, Setting, names_an_activation
-from bot.report.model import ErrorMessage, Report
+from bot.model.kinds import Kind
+from bot.model.report import PASTED, ErrorMessage, Report
+from bot.model.versions import Version
 
 CONTRADICTION: Final = 4.0
 IN_TRAINING_LOOP: Final = frozenset({Kind.EARLY_STEP, Kind.CARRIED_GRAPH, Kind.DDP_BROADCAST, Kind.PARAMETER_WRITE})

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from bot.diagnosis.model import Finding, Place
+from bot.model.diagnosis import Finding, Place
 
 if TYPE_CHECKING:
     from bot.source import SourceTree

@@ -1,4 +1,4 @@
-"""Chooses entry points, from those that the report points at to the whole repository, until the answer is clear."""
+"""Chooses entry points, from those that the report points at to the whole codebase, until the answer is clear."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from itertools import islice
 from typing import Final
 
 from bot.analysis import costs
-from bot.analysis.context import PASTED, Context
+from bot.analysis.context import Context
 from bot.analysis.entries import Entries, is_sideshow
 from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard, find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Repository, shared_folders
+from bot.analysis.repository import Codebase, shared_folders
 from bot.analysis.writers import writes_in_forward
 from bot.diagnosis.pasted import is_quoted
 from bot.diagnosis.ranking import CONTRADICTION, IN_TRAINING_LOOP, Candidate, passes_through, weigh
 from bot.diagnosis.setting import Setting
-from bot.report.model import Report
+from bot.model.report import PASTED, Report
 from bot.source import SourceTree
 
 _ONE_SCRIPT_STEPS: Final = 80_000
@@ -62,9 +62,9 @@ def _distance_from_training(trace: Trace) -> int:
 class Search:
     def __init__(self, tree: SourceTree, report: Report, setting: Setting) -> None:
         self.tree, self.report, self.setting = tree, report, setting
-        repository = Repository(tree)
-        self.interpreter = Interpreter(repository, setting.context)
-        self.entries = Entries(repository, setting.context)
+        codebase = Codebase(tree)
+        self.interpreter = Interpreter(codebase, setting.context)
+        self.entries = Entries(codebase, setting.context)
         self.candidates: list[Candidate] = []
         self.hazards: dict[Trace, list[Hazard]] = {}
         self.scripts: list[tuple[Entry, float, Trace, int]] = []
@@ -81,7 +81,7 @@ class Search:
         def is_settled(trace: Trace) -> bool:
             return _has_answer(self._weigh(find_hazards(trace), entry, 0.0))
 
-        interpreter = Interpreter(self.entries.repository, context) if context else self.interpreter
+        interpreter = Interpreter(self.entries.codebase, context) if context else self.interpreter
         trace = interpreter.run(entry, is_settled)
         self.steps += trace.steps
         if hazards := find_hazards(trace):
@@ -188,7 +188,7 @@ class Search:
         if len(self.setting.context.command_for(script)) > 1:
             return []
         name = script.rpartition("/")[2]
-        commands = self.entries.repository.shipped_commands
+        commands = self.entries.codebase.shipped_commands
         own = [command for command in commands if command[0].rpartition("/")[2] == name and len(command) > 1]
         return sorted(own, key=lambda command: -self.entries.mentions(" ".join(command[1:])))
 

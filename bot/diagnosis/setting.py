@@ -1,4 +1,4 @@
-"""Relates a report to a repository: which files its frames mean, and which torch printed it."""
+"""Relates a report to a codebase: which files its frames mean, and which torch printed it."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import ast
 import re
 from typing import Final, NamedTuple
 
-from bot.analysis.context import CURRENT_TORCH, Context
-from bot.analysis.events import Version
+from bot.analysis.context import Context
 from bot.analysis.ops import node_stem
 from bot.analysis.repository import commands_in, shared_folders
-from bot.diagnosis.rule_model import parse_version
-from bot.report.model import ErrorMessage, Frame, Report
+from bot.model.report import ErrorMessage, Frame, Report
+from bot.model.versions import CURRENT_TORCH, Version, parse_version
 from bot.source import SourceTree
 
 _INSTALLED: Final = re.compile(r"(?i)(site|dist)-packages/|/lib/python\d|/(pydev|debugpy|pycharm)|^<|runpy\.py")
@@ -114,7 +113,7 @@ def _is_installed_copy(frame: Frame, path: str) -> bool:
 
 
 def map_frames(tree: SourceTree, frames: tuple[Frame, ...], is_backward: bool = False) -> list[RepoFrame | None]:
-    """Each frame's place in the repository, or None."""
+    """Each frame's place in the codebase, or None."""
     own = [frame for frame in frames if not _INSTALLED.search(frame.path) and "/torch/" not in frame.path]
     mapped: list[RepoFrame | None] = []
     near = ""

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from bot.analysis.kinds import Kind
 from bot.analysis.writers import may_write
 from bot.diagnosis.findings import place_at
-from bot.diagnosis.model import Facts, Finding, Fix, Place
-from bot.diagnosis.rules import rule_for, rule_for_report
 from bot.diagnosis.setting import RepoFrame, Setting
-from bot.report.model import Report
+from bot.model.diagnosis import Facts, Finding, Fix, Place
+from bot.model.kinds import Kind
+from bot.model.report import Report
+from bot.rulebook.rules import rule_for, rule_for_report
 from bot.source import SourceTree
 
 

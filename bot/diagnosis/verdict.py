@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Final, NamedTuple
 
-from bot.analysis.context import PASTED
 from bot.analysis.hazards import Hazard
 from bot.diagnosis.findings import companions_of
-from bot.diagnosis.model import Verdict
 from bot.diagnosis.ranking import Candidate
 from bot.diagnosis.search import Search
+from bot.model.diagnosis import Verdict
+from bot.model.report import PASTED
 from bot.source import SourceTree
 
 _MARGIN: Final = 0.45

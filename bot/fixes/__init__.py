@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from bot.diagnosis.model import Fix
 from bot.fixes.request import FixRequest, Refusal
+from bot.model.diagnosis import Fix
 from bot.source import SourceTree
 
 

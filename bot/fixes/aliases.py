@@ -8,7 +8,7 @@ from typing import Final
 
 from bot.analysis.events import Site, Write
 from bot.fixes.edits import Unfit
-from bot.fixes.plan import Scene, is_part_of, is_tensor
+from bot.fixes.plan import Revision, is_part_of, is_tensor
 from bot.fixes.syntax import (
     FUNCTIONS,
     bound_names,
@@ -66,19 +66,19 @@ def _observers_of(write: Write) -> list[Site]:
     return write.observers
 
 
-def doubts_about_copying(scene: Scene, write: Write, through: ast.expr | None) -> tuple[list[str], bool]:
+def doubts_about_copying(revision: Revision, write: Write, through: ast.expr | None) -> tuple[list[str], bool]:
     """For sending a write to a copy, which only `through` will name: the caveats, and whether they are grave.
 
     Raises Unfit where something is known to rely on the write.
     """
     caveats: list[str] = []
     is_grave = is_borrowed = False
-    for other in scene.repeats_of(write):
+    for other in revision.repeats_of(write):
         tensor = other.tensor
         # Under no_grad the copy would drop out of the graph.
         if is_observed(other) or tensor.storage.is_state or (other.node is None and tensor.requires_grad):
             raise Unfit
-        if _is_kept_elsewhere(scene, other, through):
+        if _is_kept_elsewhere(revision, other, through):
             caveats.append(_KEPT_ELSEWHERE)
             is_grave = True
         if isinstance(through, ast.Attribute) or not _is_argument(other):
@@ -90,7 +90,7 @@ def doubts_about_copying(scene: Scene, write: Write, through: ast.expr | None) -
             caveats.append(UNSEEN_CALLER)
         else:
             is_borrowed = True
-    if is_borrowed and _has_other_callers(scene, write):
+    if is_borrowed and _has_other_callers(revision, write):
         caveats.append(_OTHER_CALLERS)
     return list(dict.fromkeys(caveats)), is_grave
 
@@ -102,10 +102,10 @@ def _is_argument(write: Write) -> bool:
     return storage.role == "argument" or all(site.call is not call for site in storage.root.site.stack())
 
 
-def _is_kept_elsewhere(scene: Scene, write: Write, through: ast.expr | None) -> bool:
+def _is_kept_elsewhere(revision: Revision, write: Write, through: ast.expr | None) -> bool:
     """An attribute outlives the run that we followed, and so may its readers."""
     own = getattr(through, "attr", None)
-    for load in scene.loads_of(write.tensor.storage):
+    for load in revision.loads_of(write.tensor.storage):
         if load.order >= write.order or not is_tensor(load.value):
             continue
         is_stored = getattr(load.statement, "value", None) is load.node
@@ -115,22 +115,22 @@ def _is_kept_elsewhere(scene: Scene, write: Write, through: ast.expr | None) -> 
     return False
 
 
-def _has_other_callers(scene: Scene, write: Write) -> bool:
+def _has_other_callers(revision: Revision, write: Write) -> bool:
     name = write.site.call.function.rpartition(".")[2]
     if name in ("forward", "__call__") or not name.isidentifier():
         return False
-    callers = (other.site.call.caller for other in scene.repeats_of(write))
+    callers = (other.site.call.caller for other in revision.repeats_of(write))
     seen = {caller.node for caller in callers if caller and called_name(caller.node) == name}
     call, needle = re.compile(rb"(?<!def )\b%s\(" % name.encode()), name.encode()
-    contents = (scene.tree.read(path) for path in scene.tree.python_paths)
+    contents = (revision.tree.read(path) for path in revision.tree.python_paths)
     return sum(len(call.findall(data)) for data in contents if needle in data) > len(seen)
 
 
-def is_read_again(scene: Scene, write: Write, name: ast.expr) -> bool:
+def is_read_again(revision: Revision, write: Write, name: ast.expr) -> bool:
     """Whether the variable that a write went through may be read later. Such reads are not among the observers."""
     if not isinstance(name, ast.Name):
         return True
-    editor, node = scene.editor(write.site), write.site.node
+    editor, node = revision.editor(write.site), write.site.node
     loops = [outer for outer in editor.outwards(node) if isinstance(outer, ast.For | ast.While)]
     # In a loop that does not assign it, the next iteration reads it.
     if any(name.id not in bound_names(loop) for loop in loops):

@@ -6,44 +6,46 @@ import ast
 
 from bot.analysis.events import Forward, Load, Save, Storage
 from bot.analysis.hazards import Hazard, views_to
-from bot.analysis.kinds import Strategy
 from bot.analysis.ops import lookup
 from bot.analysis.values import Instance, Seq, Value
 from bot.fixes import rewrites
 from bot.fixes.aliases import doubts_about_keeping, is_observed
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
-from bot.fixes.plan import Plan, Scene, is_part_of, is_tensor, items_of, options_of, tensors_of
+from bot.fixes.plan import Plan, Revision, is_part_of, is_tensor, items_of, options_of, tensors_of
 from bot.fixes.syntax import bound_names, called_name, contains, dotted, keyword_of, receiver_of
+from bot.model.kinds import Strategy
 
 _METADATA = ("shape", "size", "dim", "ndim", "device", "dtype", "numel")
 
 
-def clone_saved(scene: Scene, hazard: Hazard) -> Plan:
+def clone_saved(revision: Revision, hazard: Hazard) -> Plan:
     save = hazard.save
     if save.op == "unseen" or save.operand.startswith("running_"):  # batch norm has to update the originals
         raise Unfit
     caveats = doubts_about_keeping(hazard.write)
     if save.operand == "result":
         summary = "Clone the result that autograd saves, so that the later write changes only the copy."
-        return Plan(Strategy.CLONE_SAVED, _clone_result(scene, save), summary, caveats)
+        return Plan(Strategy.CLONE_SAVED, _clone_result(revision, save), summary, caveats)
     summary = "Give the op that saves the tensor a clone of it, which the later write does not touch."
     # A layer that is used all over the model should not clone for the sake of one caller.
-    is_shared = len(_modules_running(scene, save)) > 1
+    is_shared = len(_modules_running(revision, save)) > 1
     places = [_clone_operand, _clone_module_input, _clone_by_position]
     for place in [_clone_module_input, *places] if is_shared else places:
         try:
-            return Plan(Strategy.CLONE_SAVED, place(scene, hazard), summary, caveats)
+            return Plan(Strategy.CLONE_SAVED, place(revision, hazard), summary, caveats)
         except Unfit:
             continue
     raise Unfit
 
 
-def _modules_running(scene: Scene, save: Save) -> set[object]:
+def _modules_running(revision: Revision, save: Save) -> set[object]:
     """The constructor calls of all instances of the class in whose method the save is made."""
-    around = [call for call in scene.trace.forwards if _is_caller(call, save) and call.site.call is not save.site.call]
+    around = [
+        call for call in revision.trace.forwards if _is_caller(call, save) and call.site.call is not save.site.call
+    ]
     classes = {call.module.cls for call in around[-1:] if isinstance(call.module, Instance)}
-    modules = (call.module for call in scene.trace.forwards)
+    modules = (call.module for call in revision.trace.forwards)
     return {module.site.node for module in modules if isinstance(module, Instance) and module.cls in classes}
 
 
@@ -51,10 +53,10 @@ def _is_caller(call: Forward, save: Save) -> bool:
     return call.order < save.order <= call.end
 
 
-def _clone_module_input(scene: Scene, hazard: Hazard) -> list[Edit]:
+def _clone_module_input(revision: Revision, hazard: Hazard) -> list[Edit]:
     """At the outermost call of a module that is given the tensor, and neither writes nor returns it."""
     storage = hazard.save.tensor.storage
-    for call in scene.trace.forwards:
+    for call in revision.trace.forwards:
         node = call.site.node
         if not _is_caller(call, hazard.save) or not isinstance(node, ast.Call) or call.result is None:
             continue
@@ -67,7 +69,7 @@ def _clone_module_input(scene: Scene, hazard: Hazard) -> list[Edit]:
             or any(isinstance(one, ast.Starred) for one in arguments)
         ):
             continue
-        editor = scene.editor(call.site)
+        editor = revision.editor(call.site)
         given = [
             one
             for one, value in zip(arguments, call.arguments, strict=True)
@@ -82,10 +84,10 @@ def _holds(value: Value, storage: Storage) -> bool:
     return any(tensor.storage is storage for tensor in tensors_of(value))
 
 
-def _clone_by_position(scene: Scene, hazard: Hazard) -> list[Edit]:
+def _clone_by_position(revision: Revision, hazard: Hazard) -> list[Edit]:
     """For an operand that comes out of a dictionary or a call, where the op itself is written."""
     save = hazard.save
-    node, op = save.site.node, lookup(save.op, scene.torch)
+    node, op = save.site.node, lookup(save.op, revision.torch)
     if op is None or save.operand not in op.params or op.result == "inplace":
         raise Unfit
     operands: list[ast.expr] = []
@@ -96,27 +98,27 @@ def _clone_by_position(scene: Scene, hazard: Hazard) -> list[Edit]:
         and called_name(node) == op.name.partition(".")[0]
         and (receiver := receiver_of(node))
     ):
-        is_module = any(call.site.node is node for call in scene.trace.forwards)
+        is_module = any(call.site.node is node for call in revision.trace.forwards)
         operands = [] if is_module else node.args if rewrites.is_functional(node) else [receiver, *node.args]
     position = op.params.index(save.operand)
     if position >= len(operands) or not isinstance(operands[position], ast.Subscript | ast.Call):
         raise Unfit
     if any(isinstance(one, ast.Starred) for one in operands):
         raise Unfit
-    return scene.editor(save.site).call_on(operands[position], "clone")
+    return revision.editor(save.site).call_on(operands[position], "clone")
 
 
-def _returns_it_alone(scene: Scene, save: Save) -> bool:
-    results = [call.result for call in scene.trace.forwards if call.site.node is save.site.node and call.result]
+def _returns_it_alone(revision: Revision, save: Save) -> bool:
+    results = [call.result for call in revision.trace.forwards if call.site.node is save.site.node and call.result]
     if results:
         returned = (tensor.storage for result in results for tensor in tensors_of(result))
         return all(map(is_tensor, results)) and save.tensor.storage in returned
-    op = lookup(save.op, scene.torch)
+    op = lookup(save.op, revision.torch)
     return op is not None and op.returns == 1
 
 
-def _clone_result(scene: Scene, save: Save) -> list[Edit]:
-    editor, node, statement = scene.editor(save.site), save.site.node, save.site.statement
+def _clone_result(revision: Revision, save: Save) -> list[Edit]:
+    editor, node, statement = revision.editor(save.site), save.site.node, save.site.statement
     storage = save.tensor.storage
     # An in-place op hands back memory that has older names, and those would miss the later write.
     for write in storage.writes:
@@ -126,10 +128,10 @@ def _clone_result(scene: Scene, save: Save) -> list[Edit]:
                 raise Unfit
     if not isinstance(node, ast.expr) or isinstance(editor.parent(node), ast.Expr):
         raise Unfit
-    if _returns_it_alone(scene, save):
+    if _returns_it_alone(revision, save):
         return editor.call_on(node, "clone")
     if isinstance(statement, ast.Assign) and statement.value is node:
-        for load in scene.loads_of(storage):
+        for load in revision.loads_of(storage):
             name = dotted(load.node)
             if load.call is save.site.call and name in bound_names(statement) and is_tensor(load.value):
                 return [editor.after(statement, [f"{name} = {name}.clone()"])]
@@ -158,10 +160,10 @@ def _operand_from(editor: Editor, load: Load, save: Save) -> ast.expr | None:
     return None if node is load.node and editor.may_be_plain(node) else node
 
 
-def _clone_operand(scene: Scene, hazard: Hazard) -> list[Edit]:
+def _clone_operand(revision: Revision, hazard: Hazard) -> list[Edit]:
     save = hazard.save
     site, storage = save.site, save.tensor.storage
-    editor = scene.editor(site)
+    editor = revision.editor(site)
     # A clone would swallow a write that this very op makes to its operand.
     is_writer = any(write.site.node is site.node and write.form != "augmented" for write in storage.writes)
     if is_writer and not isinstance(site.node, ast.Subscript):
@@ -170,7 +172,7 @@ def _clone_operand(scene: Scene, hazard: Hazard) -> list[Edit]:
     span = span.slice if isinstance(span, ast.Subscript) and not isinstance(span.ctx, ast.Load) else span
     loads = [
         load
-        for load in scene.loads_of(storage)
+        for load in revision.loads_of(storage)
         if load.order <= save.order and contains(span, load.node) and is_part_of(site, load)
     ]
     if any(loads[0].order < write.order < save.order for write in storage.writes if loads):

@@ -7,14 +7,14 @@ from typing import Final
 
 from bot.analysis.events import Site, Write
 from bot.analysis.hazards import Hazard
-from bot.analysis.kinds import Strategy
 from bot.analysis.values import Instance
 from bot.fixes import rewrites
 from bot.fixes.aliases import UNSEEN_CALLER, is_observed
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
-from bot.fixes.plan import Plan, Scene
+from bot.fixes.plan import Plan, Revision
 from bot.fixes.syntax import called_name, dotted, in_scope, keyword_of, targets_of
+from bot.model.kinds import Strategy
 
 _BROADCAST_POSITION: Final = 4
 _NO_BROADCAST: Final = (
@@ -23,13 +23,13 @@ _NO_BROADCAST: Final = (
 )
 
 
-def _is_called_for_effect(scene: Scene, write: Write) -> bool:
+def _is_called_for_effect(revision: Revision, write: Write) -> bool:
     """Whether a call throws the result away, in this run or in code of the same class that it did not reach."""
-    if isinstance(scene.editor(write.site).parent(write.site.node), ast.Expr):
+    if isinstance(revision.editor(write.site).parent(write.site.node), ast.Expr):
         return True
     made = write.maker
     names = {dotted(target) for target in targets_of(made.statement)} - {None} if write.constructed else set()
-    editor = scene.editor(made)
+    editor = revision.editor(made)
     scope = next((outer for outer in editor.outwards(made.node) if isinstance(outer, ast.ClassDef)), editor.module)
     calls = (part.value for part in ast.walk(scope) if isinstance(part, ast.Expr))
     return any(isinstance(call, ast.Call) and dotted(call.func) in names for call in calls)
@@ -54,9 +54,9 @@ def _spare_class(editor: Editor, flag: Site, name: str) -> Edit | None:
     return editor.replace(listed, f"({text})" if kept[1:] and listed is not test else text)
 
 
-def _at_call(scene: Scene, write: Write, call: ast.Call) -> Edit | None:
+def _at_call(revision: Revision, write: Write, call: ast.Call) -> Edit | None:
     """Turns the flag off in the call that makes the layer, if it is given there or left at a default."""
-    editor, keyword = scene.editor(write.maker), keyword_of(call, "inplace")
+    editor, keyword = revision.editor(write.maker), keyword_of(call, "inplace")
     literal = write.flag.node if write.flag else None
     # Other libraries' blocks, such as mmcv's ConvModule, are in place by default.
     is_torch = not isinstance(write.module, Instance) or called_name(call) == write.module.cls.name
@@ -67,19 +67,19 @@ def _at_call(scene: Scene, write: Write, call: ast.Call) -> Edit | None:
     return editor.add_keyword(call, "inplace=False") if literal is None and not keyword_of(call, None) else None
 
 
-def _flag_edit(scene: Scene, write: Write) -> tuple[Edit, list[Write]]:
+def _flag_edit(revision: Revision, write: Write) -> tuple[Edit, list[Write]]:
     """The edit, and all the writes that it turns off."""
     made, flag = write.maker, write.flag
-    flagged = [other for other in scene.trace.writes if other.form == "flag"]
+    flagged = [other for other in revision.trace.writes if other.form == "flag"]
     is_set_later = flag is not None and any(
         getattr(target, "attr", "") == "inplace" and dotted(target) != "self.inplace"
         for target in targets_of(flag.statement)
     )
-    if isinstance(made.node, ast.Call) and not is_set_later and (edit := _at_call(scene, write, made.node)):
+    if isinstance(made.node, ast.Call) and not is_set_later and (edit := _at_call(revision, write, made.node)):
         return edit, [other for other in flagged if other.maker.node is made.node]
     if flag is None or not isinstance(flag.node, ast.Constant):
         raise Unfit
-    editor = scene.editor(flag)
+    editor = revision.editor(flag)
     uses = [other for other in flagged if other.flag and other.flag.node is flag.node]
     if is_set_later and isinstance(write.module, Instance):
         kind = write.module.cls
@@ -100,16 +100,16 @@ def _has_own_literal(write: Write) -> bool:
     return is_direct and flag.node in (*call.args, *(keyword.value for keyword in call.keywords))
 
 
-def drop_flag(scene: Scene, hazard: Hazard) -> Plan:
+def drop_flag(revision: Revision, hazard: Hazard) -> Plan:
     if hazard.write.form != "flag":
         raise Unfit
-    edit, uses = _flag_edit(scene, hazard.write)
+    edit, uses = _flag_edit(revision, hazard.write)
     distinct = {(use.site.node, use.maker.node): use for use in uses}.values()
-    if any(map(is_observed, uses)) or any(_is_called_for_effect(scene, use) for use in distinct):
+    if any(map(is_observed, uses)) or any(_is_called_for_effect(revision, use) for use in distinct):
         raise Unfit
     is_borrowed = any(use.tensor.storage.role == "argument" for use in uses)
     is_blanket = len({use.maker.node for use in uses}) > 1 and edit.text == "False"
-    diverts = tuple(uses) if all(map(_has_own_literal, uses)) and scene.can_divert(uses) else ()
+    diverts = tuple(uses) if all(map(_has_own_literal, uses)) and revision.can_divert(uses) else ()
     caveats = (UNSEEN_CALLER,) if is_borrowed else ()
     return Plan(Strategy.DROP_FLAG, [edit], rewrites.DROP_FLAG, caveats, is_blanket, diverts)
 
@@ -124,13 +124,13 @@ def _without_broadcast(editor: Editor, call: ast.Call) -> Edit:
     return editor.add_keyword(call, "broadcast_buffers=False")
 
 
-def no_broadcast(scene: Scene, hazard: Hazard) -> Plan:
+def no_broadcast(revision: Revision, hazard: Hazard) -> Plan:
     made = hazard.write.constructed
     if hazard.write.form != "broadcast" or made is None or not isinstance(made.node, ast.Call):
         raise Unfit
     if not any(word in called_name(made.node).lower() for word in ("parallel", "ddp")):
         raise Unfit  # a library wraps the model, and takes its options in a way of its own
-    editor, names = scene.editor(made), [dotted(target) for target in targets_of(made.statement)]
+    editor, names = revision.editor(made), [dotted(target) for target in targets_of(made.statement)]
     # Scripts wrap one model in several branches, by how they were launched, and the report does not say which ran.
     alternatives = [
         part.value
@@ -140,6 +140,6 @@ def no_broadcast(scene: Scene, hazard: Hazard) -> Plan:
     ]
     edits = [_without_broadcast(editor, call) for call in (made.node, *alternatives)]
     summary = "Pass `broadcast_buffers=False`, so that a second forward pass leaves the saved buffers alone."
-    own = [write for write in scene.trace.writes if write.constructed and write.constructed.node is made.node]
+    own = [write for write in revision.trace.writes if write.constructed and write.constructed.node is made.node]
     others = {other for write in own for other in write.tensor.storage.writes} - set(own)
     return Plan(Strategy.NO_BROADCAST, edits, summary, (_NO_BROADCAST,), diverts=() if others else tuple(own))

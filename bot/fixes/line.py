@@ -5,8 +5,6 @@ from __future__ import annotations
 import ast
 from typing import Final
 
-from bot.analysis.kinds import Strategy
-from bot.diagnosis.model import Fix
 from bot.fixes import rewrites
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Unfit, apply
@@ -26,6 +24,8 @@ from bot.fixes.syntax import (
     targets_of,
 )
 from bot.fixes.verify import parses_as_well
+from bot.model.diagnosis import Fix
+from bot.model.kinds import Strategy
 from bot.source import SourceTree
 
 _UNCHECKED: Final = (

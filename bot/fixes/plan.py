@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from bot.analysis.events import Load, Site, Storage, Trace, Version, Write
-from bot.analysis.kinds import Strategy
+from bot.analysis.events import Load, Site, Storage, Trace, Write
 from bot.analysis.ops import lookup
 from bot.analysis.values import Choice, Maybe, Seq, Tensor, Unknown, Value
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit
+from bot.model.kinds import Strategy
+from bot.model.versions import Version
 from bot.source import SourceTree
 
 
@@ -26,7 +27,7 @@ class Plan(NamedTuple):
 
 
 @dataclass
-class Scene:
+class Revision:
     """One revision of the source, and the trace of the reported run through it."""
 
     tree: SourceTree

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Final
 
 from bot.analysis.hazards import Hazard
-from bot.analysis.kinds import Kind
 from bot.fixes.request import Refusal
+from bot.model.kinds import Kind
 
 _OVERWRITE: Final = (
     "Other code may rely on this write being in place, and no place for a clone could be verified. "

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bot.analysis.events import Trace, Version
+from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard
-from bot.analysis.kinds import Strategy
+from bot.model.kinds import Strategy
+from bot.model.versions import Version
 from bot.source import SourceTree
 
 

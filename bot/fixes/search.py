@@ -8,21 +8,21 @@ from typing import Final, NamedTuple
 from bot.analysis import costs
 from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard, find_hazards
-from bot.analysis.kinds import Kind, Strategy
-from bot.diagnosis.model import FileChange, Fix
-from bot.diagnosis.rules import rule_for
 from bot.fixes import copies, flags, overwrites
 from bot.fixes.diff import unified_diff
 from bot.fixes.edits import Unfit, apply
-from bot.fixes.plan import Plan, Scene
+from bot.fixes.plan import Plan, Revision
 from bot.fixes.refusals import refusal_for
 from bot.fixes.request import FixRequest, Refusal
 from bot.fixes.training import detach, gradients, recompute, reorder
 from bot.fixes.verify import Comparison, is_credible, parses_as_well
+from bot.model.diagnosis import FileChange, Fix
+from bot.model.kinds import Kind, Strategy
+from bot.rulebook.rules import rule_for
 from bot.source import SourceTree
 
 _MAX_ANALYSES: Final = 5
-_STRATEGIES: Final[dict[Strategy, Callable[[Scene, Hazard], Plan]]] = {
+_STRATEGIES: Final[dict[Strategy, Callable[[Revision, Hazard], Plan]]] = {
     Strategy.OUT_OF_PLACE: overwrites.out_of_place,
     Strategy.CLONE_BEFORE_WRITE: overwrites.clone_before_write,
     Strategy.CLONE_SAVED: copies.clone_saved,
@@ -50,11 +50,11 @@ class _Patched(NamedTuple):
     remaining: list[Hazard]
 
 
-def _plans(scene: Scene, hazard: Hazard, strategies: Sequence[Strategy]) -> Iterator[Plan]:
+def _plans(revision: Revision, hazard: Hazard, strategies: Sequence[Strategy]) -> Iterator[Plan]:
     last_resorts = []
     for strategy in strategies:
         try:
-            plan = _STRATEGIES[strategy](scene, hazard)
+            plan = _STRATEGIES[strategy](revision, hazard)
         except Unfit:
             continue
         if plan.is_last_resort:
@@ -92,7 +92,7 @@ class _Search:
         is_like_ours = hazard.kind is self.request.hazard.kind
         return self.request.strategies if is_like_ours else rule_for(hazard.kind).strategies
 
-    def _with_others(self, scene: Scene, first: Hazard, plan: Plan, others: Sequence[Hazard]) -> list[Plan]:
+    def _with_others(self, revision: Revision, first: Hazard, plan: Plan, others: Sequence[Hazard]) -> list[Plan]:
         """Adds a plan for each further hazard whose edits fit beside those already chosen."""
         chosen, tried = [(first, plan)], set()
         for hazard in others:
@@ -103,8 +103,8 @@ class _Search:
             # A change to the training loop is planned on a trace that shows the change before it.
             if hazard.kind in _WHOLE_LOOP and any(earlier.kind in _WHOLE_LOOP for earlier, _ in chosen):
                 continue
-            for extra in _plans(scene, hazard, self._strategies(hazard)):
-                if self._patch(scene.tree, [*(plan for _, plan in chosen), extra], parse=False):
+            for extra in _plans(revision, hazard, self._strategies(hazard)):
+                if self._patch(revision.tree, [*(plan for _, plan in chosen), extra], parse=False):
                     chosen.append((hazard, extra))
                     break
         return [plan for _, plan in chosen]
@@ -120,14 +120,14 @@ class _Search:
     def mend(self, state: _Patched) -> _Patched | None:
         """Removes the first remaining hazard and as many of the others as it can, without making a new one."""
         request, (first, *others) = self.request, state.remaining
-        scene = Scene(state.tree, first.trace, request.torch, request.torch_is_stated)
+        revision = Revision(state.tree, first.trace, request.torch, request.torch_is_stated)
         before = Comparison(request, state.tree)
         old = {before.key_of(hazard) for hazard in state.remaining}
         partial = None
-        for plan in _plans(scene, first, self._strategies(first)):
+        for plan in _plans(revision, first, self._strategies(first)):
             if self.analyses >= _MAX_ANALYSES:
                 break
-            plans = self._with_others(scene, first, plan, others)
+            plans = self._with_others(revision, first, plan, others)
             tree = self._patch(state.tree, plans)
             if tree is None:
                 continue

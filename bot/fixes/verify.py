@@ -9,8 +9,8 @@ from typing import Final
 
 from bot.analysis.events import Site, Trace, ancestors
 from bot.analysis.hazards import Hazard
-from bot.analysis.kinds import Kind
 from bot.fixes.request import FixRequest
+from bot.model.kinds import Kind
 from bot.source import SourceTree
 
 _Line = tuple[str, int]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from bot.model.scan import Alarm, Scan
 from bot.render import wording
 from bot.render.escape import one_line, visible
-from bot.scan.model import Alarm, Scan
 
 _IN_MESSAGE = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
 _IN_PROPERTY = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}

@@ -6,9 +6,9 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from bot.diagnosis.model import Diagnosis, Finding, Fix, Place
+from bot.model.diagnosis import Diagnosis, Finding, Fix, Place
+from bot.model.report import ErrorMessage, Report
 from bot.render.markdown import Permalink, render_comment
-from bot.report.model import ErrorMessage, Report
 
 SCHEMA = 1
 

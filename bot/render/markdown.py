@@ -12,16 +12,15 @@ from urllib.parse import quote
 
 import jinja2
 
-from bot.diagnosis.model import Diagnosis, Finding, Place
+from bot.model.diagnosis import Diagnosis, Finding, Place
+from bot.model.report import PASTED, Report
 from bot.render import escape, wording
-from bot.report.model import Report
 from bot.template_cache import template_cache
 
 Permalink = Callable[[str, int, int], str]  # path, first line, last line
 
 # GitHub refuses more than 65,536 characters, and the App adds its marker.
 MAX_LENGTH = 60_000
-_PASTED = "<report>"
 _MAX_URL = 1_000
 _EXCERPT_LINES = 4
 
@@ -80,7 +79,7 @@ class _Links(NamedTuple):
     quote_paths: bool = False
 
     def __call__(self, place: Place) -> str:
-        if place.path == _PASTED:
+        if place.path == PASTED:
             return f"line {place.line}"
         path = quote(place.path, errors="backslashreplace") if self.quote_paths else place.path
         label = escape.code(f"{path}:{place.line}")
@@ -106,7 +105,7 @@ def _excerpt(finding: Finding) -> str:
     lines = []
     for place, role in roles:
         if place:
-            name = "line " if place.path == _PASTED else f"{escape.one_line(PurePosixPath(place.path).name, 80)}:"
+            name = "line " if place.path == PASTED else f"{escape.one_line(PurePosixPath(place.path).name, 80)}:"
             code = textwrap.dedent(place.code.replace("\r\n", "\n")).strip("\n").split("\n")
             lines.append(f"# {name}{place.line} {role}")
             lines += [line if len(line) <= 160 else f"{line[:159]}…" for line in code[:_EXCERPT_LINES]]

@@ -12,11 +12,11 @@ from typing import Any
 from urllib.parse import quote
 
 from bot import __version__
-from bot.diagnosis.model import Facts, FileChange, Finding, Fix, Place
-from bot.diagnosis.rules import Rule, explain, load_rules
+from bot.model.diagnosis import Facts, FileChange, Finding, Fix, Place
+from bot.model.scan import Alarm, Scan
 from bot.render.annotations import paragraphs
 from bot.render.escape import one_line, visible
-from bot.scan.model import Alarm, Scan
+from bot.rulebook.rules import Rule, explain, load_rules
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 # Brackets would make a link, and braces a placeholder.

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from bot.diagnosis.model import Diagnosis, Facts, Finding, Place, Verdict
-from bot.diagnosis.rules import explain
+from bot.model.diagnosis import Diagnosis, Facts, Finding, Place, Verdict
+from bot.model.report import PASTED
 from bot.render import wording
 from bot.render.escape import one_line, visible
+from bot.rulebook.rules import explain
 
 if TYPE_CHECKING:
-    from bot.diagnosis.rules import Rule
+    from bot.rulebook.rules import Rule
 
 _MAX_WIDTH = 100
 _MAX_LISTED = 10
@@ -149,9 +150,7 @@ def _claim(finding: Finding, verb: str = "overwrites") -> str:
 
 
 def _where(place: Place) -> str:
-    return (
-        f"line {place.line} of the pasted code" if place.path == "<report>" else one_line(f"{place.path}:{place.line}")
-    )
+    return f"line {place.line} of the pasted code" if place.path == PASTED else one_line(f"{place.path}:{place.line}")
 
 
 def _lines(text: str) -> list[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from bot.diagnosis.model import Diagnosis, Finding, Verdict
-from bot.diagnosis.rules import explain
+from bot.model.diagnosis import Diagnosis, Finding, Verdict
 from bot.render.escape import prose
+from bot.rulebook.rules import explain
 
 # How a rule's text would recommend each thing that a reporter can have tried.
 _RECOMMENDS = {

@@ -6,8 +6,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bot.analysis.kinds import Chain, Strategy
-    from bot.diagnosis.model import Replay
+    from bot.model.diagnosis import Replay
+    from bot.model.kinds import Chain, Strategy
 
 __all__ = ["replay", "warm_up"]
 
@@ -27,7 +27,7 @@ def replay(
 
     `torch_version` and `device` are the reporter's. The miniature always runs on the installed torch's CPU.
     """
-    from bot.diagnosis.model import Replay
+    from bot.model.diagnosis import Replay
 
     if not _has_torch():
         return Replay("not-applicable", "Replay needs torch: install inplace-doctor with its torch extra.")

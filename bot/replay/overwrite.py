@@ -8,8 +8,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from bot.analysis.kinds import Chain, Strategy
 from bot.analysis.ops import Op
+from bot.model.kinds import Chain, Strategy
 from bot.replay.parts import Miniature, apply, call, make_leaves, out_of_place, score, viewed
 from bot.replay.samples import SAMPLES
 

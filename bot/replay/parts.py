@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bot.analysis.kinds import Chain
 from bot.analysis.ops import Op
+from bot.model.kinds import Chain
 from bot.replay.samples import SAMPLES, Sample
 from bot.replay.samples.model import Operand
 

@@ -12,8 +12,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from bot.analysis.kinds import Chain, Kind, Strategy
 from bot.analysis.ops import Op
+from bot.model.kinds import Chain, Kind, Strategy
 from bot.replay.parts import Miniature, Program, call, make_leaves, score, viewed
 from bot.replay.samples import SAMPLES
 

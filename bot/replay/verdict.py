@@ -10,15 +10,15 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from bot.analysis.kinds import Chain, Strategy
 from bot.analysis.ops import Op, lookup, probed_releases
 from bot.analysis.ops.data import release
-from bot.diagnosis.model import Replay
+from bot.model.diagnosis import Replay
+from bot.model.kinds import Chain, Strategy
+from bot.model.versions import Version
 from bot.replay import overwrite, training
 from bot.replay.parts import Miniature, Program
 from bot.replay.probe import ERROR_TEXT
 
-Version = tuple[int, int]
 Status = Literal["confirmed", "contradicted", "not-applicable"]
 
 INSTALLED = str(torch.__version__).partition("+")[0]

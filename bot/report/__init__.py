@@ -1,13 +1,13 @@
 """Turns what people paste into an issue into a `Report`. Knows nothing of repositories.
 
-The functions import their work lazily, because every part of the program imports `bot.report.model`.
+The functions import their work lazily, so that a webhook that is no report costs little.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bot.report.model import Post, Report
+from bot.model.report import Post, Report
 
 __all__ = ["Post", "Report", "decode_log", "mentions_error", "parse_report", "parse_thread"]
 

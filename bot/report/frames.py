@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from bot.report.model import Frame
+from bot.model.report import Frame
 from bot.report.patterns import Pattern
 
 _MOST_FRAMES = 2_000

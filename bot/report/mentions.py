@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from bot.report.model import Frame
+from bot.model.report import Frame
 from bot.report.patterns import Pattern
 
 _MOST_ITEMS = 50

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from bot.report.model import ErrorMessage
+from bot.model.report import ErrorMessage
 from bot.report.patterns import Pattern
 from bot.report.phrase import find_phrases
 

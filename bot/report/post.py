@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from bot.model.report import Report
 from bot.report import claims
 from bot.report.clean import MAX_CHARACTERS, clean, shorten
 from bot.report.mentions import command_lines, named_files, stated_settings, words_in
 from bot.report.message import find_messages, fullest, read_details
-from bot.report.model import Report
 from bot.report.pasted_code import find_code
 from bot.report.patterns import Pattern
 from bot.report.tracebacks import read_tracebacks

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
+from bot.model.report import Post, Report
 from bot.report.clean import MAX_CHARACTERS
 from bot.report.message import agree, fullest
-from bot.report.model import Post, Report
 from bot.report.patterns import Pattern, watch_timeouts
 from bot.report.phrase import may_hold_error
 from bot.report.post import read_post

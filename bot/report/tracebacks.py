@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from bot.model.report import Frame
 from bot.report.frames import FoundFrame, find_frames
 from bot.report.message import Message
-from bot.report.model import Frame
 from bot.report.patterns import Pattern
 
 _MOST_MARKS = 2_000

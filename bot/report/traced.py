@@ -17,7 +17,7 @@ from __future__ import annotations
 import html
 from collections.abc import Iterator
 
-from bot.report.model import Frame, TracedSites
+from bot.model.report import Frame, TracedSites
 
 HEADER = "inplace-doctor trace v1"
 FOOTER = "end of trace"

@@ -8,12 +8,12 @@ from typing import Final
 from bot.analysis.hazards import Hazard
 from bot.analysis.interpreter import Entry
 from bot.diagnosis.findings import companions_of, finding_of
-from bot.diagnosis.model import Finding, Fix
-from bot.diagnosis.rules import load_rules
 from bot.fixes import propose
 from bot.fixes.request import FixRequest
+from bot.model.diagnosis import Finding, Fix
+from bot.model.scan import Alarm, Options
+from bot.rulebook.rules import load_rules
 from bot.scan.ignore import is_ignored
-from bot.scan.model import Alarm, Options
 from bot.scan.proof import doubts, is_plausible
 from bot.scan.survey import trace_of
 from bot.source import SourceTree

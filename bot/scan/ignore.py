@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Final
 
-from bot.diagnosis.model import Finding
+from bot.model.diagnosis import Finding
 from bot.source import SourceTree
 
 _DIRECTIVE: Final = re.compile(r"#\s*inplace-doctor:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w-]|\s*\[))")

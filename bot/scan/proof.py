@@ -10,8 +10,8 @@ from bot.analysis import costs
 from bot.analysis.events import Backward, Node, ancestors
 from bot.analysis.guards import ALWAYS
 from bot.analysis.hazards import Hazard
-from bot.analysis.kinds import Kind
 from bot.analysis.ops import lookup
+from bot.model.kinds import Kind
 
 NEEDS_GRADIENT: Final = "an argument needs a gradient"
 KEEPS_GRAPH: Final = "an earlier backward keeps the graph"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from bot.analysis.hazards import find_hazards
-from bot.diagnosis.model import FileChange, Finding
+from bot.model.diagnosis import FileChange, Finding
+from bot.model.scan import Options, Scan
 from bot.scan.alarms import Alarms
-from bot.scan.model import Options, Scan
 from bot.scan.survey import Survey, trace_of
 from bot.source import SourceTree
 

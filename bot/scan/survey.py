@@ -15,8 +15,8 @@ from bot.analysis.entries import Entries, is_sideshow
 from bot.analysis.events import Trace
 from bot.analysis.hazards import Hazard, find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Repository
-from bot.scan.model import Options
+from bot.analysis.repository import Codebase
+from bot.model.scan import Options
 from bot.source import SourceTree
 
 _SCRIPT_STEPS: Final = 2_000_000
@@ -30,14 +30,14 @@ Visit = Callable[[Entry, list[Hazard]], None]
 
 
 def trace_of(tree: SourceTree, entry: Entry, options: Options) -> Trace:
-    return Interpreter(Repository(tree), Context((options.torch,))).run(entry)
+    return Interpreter(Codebase(tree), Context((options.torch,))).run(entry)
 
 
 class Survey:
     def __init__(self, tree: SourceTree, options: Options, visit: Visit, progress: Callable[[str], None]) -> None:
         self._tree, self._options, self._visit, self._progress = tree, options, visit, progress
-        self._repository, self._context = Repository(tree), Context((options.torch,))
-        self._entries = Entries(self._repository, self._context)
+        self._codebase, self._context = Codebase(tree), Context((options.torch,))
+        self._entries = Entries(self._codebase, self._context)
         self._entered: set[ast.AST] = set()
         self._steps = self._collected_at = 0
         self._exhausted: set[tuple[str, str]] = set()
@@ -65,7 +65,7 @@ class Survey:
             self._collected_at = self._steps
             gc.collect(1)  # traces are cyclic; syntax trees survive into the generation that this leaves alone
         # A new one for each file, so that a finding does not depend on what else is scanned.
-        interpreter = Interpreter(self._repository, self._context)
+        interpreter = Interpreter(self._codebase, self._context)
         losses: set[tuple[str, int]] = set()
         for entry in entries:
             self._progress(f"Reading {entry.path}")

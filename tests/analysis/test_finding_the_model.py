@@ -6,7 +6,7 @@ from bot.analysis.context import Context
 from bot.analysis.entries import Entries
 from bot.analysis.hazards import find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Repository
+from bot.analysis.repository import Codebase
 from bot.source import SourceTree
 
 NETS = """
@@ -95,7 +95,7 @@ def flat(nested):
 def trace_of(files, **options):
     tree = SourceTree.from_files({path: text.encode() for path, text in {"zoo/nets.py": NETS, **files}.items()})
     context = Context(words=options.pop("words", frozenset()))
-    return Interpreter(Repository(tree), context).run(Entry("script", "train.py", **options))
+    return Interpreter(Codebase(tree), context).run(Entry("script", "train.py", **options))
 
 
 def written_lines(trace):
@@ -150,7 +150,7 @@ def test_a_decorator_that_only_idles_is_followed_once():
 def test_files_that_write_after_an_activation_are_read_first():
     block = "import torch\ndef forward(self, x):\n    y = self.{}(x)\n    y += x\n    return y\n"
     files = {f"m{n}.py": block.format("relu" if n == 7 else "norm").encode() for n in range(20)}
-    assert Entries(Repository(SourceTree.from_files(files)), Context()).model_files({})[0] == "m7.py"
+    assert Entries(Codebase(SourceTree.from_files(files)), Context()).model_files({})[0] == "m7.py"
 
 
 WORKER = """

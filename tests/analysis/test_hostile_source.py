@@ -7,7 +7,7 @@ import pytest
 from bot.analysis.context import Context
 from bot.analysis.hazards import find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Repository
+from bot.analysis.repository import Codebase
 from tests.diagnosis.support import BARE, IMPORTS, ask, assert_located, tree_of
 
 BUDGET = 8_000
@@ -64,7 +64,7 @@ CYCLE = {
 
 def trace_of(source):
     tree = tree_of({"train.py": IMPORTS + source + FAULT, **CYCLE})
-    return Interpreter(Repository(tree), Context()).run(Entry("script", "train.py", budget=BUDGET))
+    return Interpreter(Codebase(tree), Context()).run(Entry("script", "train.py", budget=BUDGET))
 
 
 @pytest.mark.parametrize("name", SURVIVED)

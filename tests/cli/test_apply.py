@@ -3,7 +3,7 @@ import os
 import pytest
 
 from bot.cli.apply import ApplyError, apply_changes
-from bot.diagnosis.model import FileChange
+from bot.model.diagnosis import FileChange
 
 CHANGES = [FileChange(name, b"old\r\n", b"new \xe9") for name in ("a.py", "b.py")]
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from bot import __version__
-from bot.diagnosis.rules import load_rules
+from bot.rulebook.rules import load_rules
 from tests.render.samples import FIXED, MESSAGE, SOURCE
 
 HEAVY = {"rich", "github", "flask", "dbos", "torch", "requests", "sqlalchemy"}

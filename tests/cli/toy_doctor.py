@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import bot.doctor
 from bot.cli import main
-from bot.diagnosis.model import Diagnosis, FileChange, Replay, Verdict
+from bot.model.diagnosis import Diagnosis, FileChange, Replay, Verdict
 from tests.render.samples import FINDING, FIX, REVIEW
 
 

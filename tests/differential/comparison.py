@@ -14,7 +14,7 @@ from bot.analysis.hazards import find_hazards
 from bot.analysis.interpreter import Entry, Interpreter
 from bot.analysis.ops import node_stem
 from bot.analysis.prediction import UNKNOWN_NODE, predict
-from bot.analysis.repository import Repository
+from bot.analysis.repository import Codebase
 from bot.report import mentions_error, parse_report
 from bot.source import SourceTree
 from tests.differential.generator import programs
@@ -61,9 +61,9 @@ def error_on_torch(source):
 
 
 def first_hazard(source):
-    repository = Repository(SourceTree.from_files({_PATH: source.encode()}))
+    codebase = Codebase(SourceTree.from_files({_PATH: source.encode()}))
     limit = sys.getrecursionlimit()
-    trace = Interpreter(repository, Context((TORCH,), device="cpu")).run(Entry("script", _PATH))
+    trace = Interpreter(codebase, Context((TORCH,), device="cpu")).run(Entry("script", _PATH))
     sys.setrecursionlimit(limit)  # the interpreter raises it, which Hypothesis warns of
     reached = (one for one in find_hazards(trace) if one.backward and not one.is_freed)
     return next((one for one in reached if not one.guesses and one.cost < costs.SHIPPED), None)

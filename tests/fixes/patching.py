@@ -7,8 +7,8 @@ from textwrap import dedent
 
 import torch
 
-from bot.diagnosis.model import Finding, Verdict
 from bot.doctor import diagnose
+from bot.model.diagnosis import Finding, Verdict
 from bot.report import parse_report
 from bot.source import SourceTree
 from tests.programs.runner import ERROR, Run, run

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.diagnosis.model import FileChange, Fix
 from bot.fixes import propose_for_line
 from bot.fixes.diff import unified_diff
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Unfit, apply
 from bot.fixes.rewrites import spelled_out, without_flag
+from bot.model.diagnosis import FileChange, Fix
 from bot.source import SourceTree
 from tests.fixes.patching import git_apply
 

@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from bot.analysis.interpreter import Interpreter
-from bot.diagnosis.model import Verdict
 from bot.doctor import diagnose
+from bot.model.diagnosis import Verdict
 from bot.report import parse_report
 from bot.source import SourceTree
 from tests.fixes.patching import as_written, patch, script_in

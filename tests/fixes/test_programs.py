@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 
-from bot.diagnosis.rules import load_rules
+from bot.rulebook.rules import load_rules
 from tests.fixes.patching import patch
 from tests.programs.runner import PROGRAMS, difference, recorded_stderr, run
 

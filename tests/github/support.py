@@ -3,12 +3,12 @@
 import difflib
 from dataclasses import replace
 
-from bot.analysis.kinds import Strategy
-from bot.app.events import job_for
-from bot.app.handlers import handle
-from bot.app.services import Services, analyse_here
-from bot.diagnosis.model import Diagnosis, Facts, FileChange, Finding, Fix, Place, Verdict
+from bot.app.answering.events import job_for
+from bot.app.answering.handlers import handle
+from bot.app.answering.services import Services, analyse_here
 from bot.github import AppCredentials
+from bot.model.diagnosis import Diagnosis, Facts, FileChange, Finding, Fix, Place, Verdict
+from bot.model.kinds import Strategy
 from bot.report import Post, parse_thread
 from bot.source import SourceTree
 

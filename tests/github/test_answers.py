@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from bot.app.services import AnalysisLimit
-from bot.diagnosis.model import Verdict
+from bot.app.answering.services import AnalysisLimit
 from bot.github import TokenCredentials
+from bot.model.diagnosis import Verdict
 from tests.github.support import ERROR, FILES, FIXED_NET, NET, NET_PATH, TITLE, TRACE, Bot, answer, configure
 from tests.standin import StandIn
 

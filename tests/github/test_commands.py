@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.app.commands import Command, read_command
-from bot.app.marker import Notice
-from bot.app.policy import RUNS_PER_ISSUE, RUNS_PER_USER
+from bot.app.answering.commands import Command, read_command
+from bot.app.answering.marker import Notice
+from bot.app.answering.policy import RUNS_PER_ISSUE, RUNS_PER_USER
 from bot.render.escape import fence
 from tests.github.support import ERROR, NET, NET_PATH, TITLE, answer, reactions
 

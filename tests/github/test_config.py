@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.app.config import CONFIG_PATH, Config, ConfigError, load_config, parse_config
+from bot.app.answering.config import CONFIG_PATH, Config, ConfigError, load_config, parse_config
 
 FULL = "pull_requests: auto\ncomment: located\nexclude:\n  - third_party/\n  - '*.ipynb'\nlabels: bug\n"
 
@@ -71,5 +71,6 @@ def test_any_text_is_a_config_or_an_inert_error(text):
 
 
 def test_the_config_and_the_github_package_import_nothing_heavy():
-    code = "import sys, bot.app.config, bot.github; print({'yaml', 'github', 'requests', 'flask'} & set(sys.modules))"
+    heavy = "{'yaml', 'github', 'requests', 'flask'}"
+    code = f"import sys, bot.app.answering.config, bot.github; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

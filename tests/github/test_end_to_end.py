@@ -11,8 +11,8 @@ import pytest
 import torch
 import yaml
 
-from bot.app.config import parse_config
-from bot.app.services import AnalysisRequest, analyse_here
+from bot.app.answering.config import parse_config
+from bot.app.answering.services import AnalysisRequest, analyse_here
 from tests.github.support import ERROR, FIXED_NET, NET, NET_PATH, TITLE, answer
 from tests.standin import WITH_PULL_REQUESTS
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.app.events import Job, job_for
+from bot.app.answering.events import Job, job_for
 from tests.github.support import ERROR, TITLE, TRACE
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from bot.app.marker import Notice
+from bot.app.answering.marker import Notice
 from bot.github import AppCredentials, RateLimited, TokenCredentials, Transient, Unauthorized
 from tests.github.support import ERROR, FILES, FIXED_NET, NET_PATH, TITLE, TRACE, answer, configure
 from tests.standin import new_private_key

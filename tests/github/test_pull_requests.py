@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.app.edits import edit_blob
-from bot.app.pull_requests import cause_of
-from bot.diagnosis.model import FileChange, Finding, Fix, Place, Verdict
+from bot.app.answering.edits import edit_blob
+from bot.app.answering.pull_requests import cause_of
 from bot.github import TokenCredentials, Transient
+from bot.model.diagnosis import FileChange, Finding, Fix, Place, Verdict
 from tests.github.support import ERROR, FIXED_NET, NET, NET_PATH, TITLE, answer, configure
 from tests.standin import COMMENT_ONLY
 from tests.standin.git import EXECUTABLE, FILE

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from bot.diagnosis.history import check_releases, recent_releases
-from bot.diagnosis.model import Diagnosis, Verdict
 from bot.diagnosis.repair import is_repaired
+from bot.model.diagnosis import Diagnosis, Verdict
 from bot.source import SourceTree
 from tests.render.samples import FINDING, FIXED, REPORT, SOURCE, located, place
 

@@ -8,7 +8,7 @@ import pytest
 import bot.analysis
 from bot.analysis.context import Context
 from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Repository
+from bot.analysis.repository import Codebase
 from bot.source import SourceTree
 
 SUMMARIES = sorted((Path(bot.analysis.__file__).parent / "summaries").glob("*.pysum"))
@@ -27,7 +27,7 @@ def uses_of(summary):
 @pytest.mark.parametrize("summary", SUMMARIES, ids=lambda path: path.stem)
 def test_no_statement_trips_the_interpreter(summary):
     program = "\n".join([f"import torch, {summary.stem}", *uses_of(summary)])
-    repository = Repository(SourceTree.from_files({"use.py": program.encode()}))
-    trace = Interpreter(repository, Context()).run(Entry("script", "use.py"))
+    codebase = Codebase(SourceTree.from_files({"use.py": program.encode()}))
+    trace = Interpreter(codebase, Context()).run(Entry("script", "use.py"))
     outcome = trace.failures, trace.exhausted  # apart from the assert, which would print the whole trace
     assert outcome == ([], False)

@@ -115,7 +115,7 @@ def test_everything_but_replay_itself_works_without_torch():
     program = """
 import sys
 sys.modules["torch"] = None
-from bot.analysis.kinds import Chain, Kind
+from bot.model.kinds import Chain, Kind
 from bot.analysis.ops import lookup
 from bot.replay import replay, warm_up
 warm_up()

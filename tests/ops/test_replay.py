@@ -8,8 +8,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.analysis.kinds import Chain, Kind, Strategy
 from bot.analysis.ops import lookup, probed_releases
+from bot.model.kinds import Chain, Kind, Strategy
 from bot.replay import overwrite, replay, training, verdict
 from tests.ops.installed import INSTALLED, installed_ops
 
@@ -249,7 +249,7 @@ def test_replay_neither_needs_nor_changes_the_callers_torch_state():
 def test_a_process_forked_after_warm_up_replays_without_importing_more_of_torch():
     program = """
 import os, sys
-from bot.analysis.kinds import Chain, Kind, Strategy
+from bot.model.kinds import Chain, Kind, Strategy
 from bot.replay import replay, warm_up
 warm_up()
 if os.fork() == 0:

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from bot.diagnosis.rules import load_rules
+from bot.rulebook.rules import load_rules
 from tests.packaging.write_readme import ROOT
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bot.diagnosis.model import Verdict
 from bot.doctor import diagnose
+from bot.model.diagnosis import Verdict
 from bot.report import parse_report
 from bot.source import SourceTree
 from tests.programs.runner import ERROR, PROGRAMS

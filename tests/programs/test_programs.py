@@ -6,8 +6,8 @@ import sys
 import pytest
 import torch
 
-from bot.diagnosis.rules import load_rules
 from bot.report import parse_report
+from bot.rulebook.rules import load_rules
 from tests.programs.runner import ERROR, PROGRAMS, difference, run
 
 # Here the letter of the program is not what its author meant: one loss leaks into another network's gradient, or a

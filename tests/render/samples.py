@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from bot.analysis.kinds import Strategy
-from bot.diagnosis.model import Diagnosis, Facts, FileChange, Finding, Fix, PastedCause, Place, Verdict
-from bot.report.model import ErrorMessage, Report
+from bot.model.diagnosis import Diagnosis, Facts, FileChange, Finding, Fix, PastedCause, Place, Verdict
+from bot.model.kinds import Strategy
+from bot.model.report import ErrorMessage, Report
 
 MESSAGE = (
     "RuntimeError: one of the variables needed for gradient computation has been modified by an inplace operation: "

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from bot.diagnosis.model import Place, Replay, Verdict
+from bot.model.diagnosis import Place, Replay, Verdict
 from bot.render.json import render_json
 from bot.render.markdown import render_comment, render_pull_request
 from bot.render.terminal import print_diagnosis

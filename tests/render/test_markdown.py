@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from bot.diagnosis.model import Diagnosis, Facts, Replay, Verdict
-from bot.diagnosis.rules import load_rules
+from bot.model.diagnosis import Diagnosis, Facts, Replay, Verdict
+from bot.model.report import Report
 from bot.render.markdown import render_comment, render_nothing_to_read, render_pull_request
 from bot.render.wording import without_tried
-from bot.report.model import Report
+from bot.rulebook.rules import load_rules
 from tests.render.samples import DIFF, FINDING, FIX, FIXED, REPORT, REVIEW, in_every_verdict, located, permalink, place
 
 EVERY = in_every_verdict()

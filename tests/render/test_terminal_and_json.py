@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
-from bot.diagnosis.model import Diagnosis, Verdict
+from bot.model.diagnosis import Diagnosis, Verdict
+from bot.model.report import Report
 from bot.render.json import render_json
 from bot.render.markdown import render_comment
 from bot.render.terminal import print_diagnosis, print_finding
-from bot.report.model import Report
 from tests.render.samples import DIFF, FINDING, REVIEW, in_every_verdict, located, place
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from bot.model.report import Frame
 from bot.report import parse_report
-from bot.report.model import Frame
 from tests.report.samples import ANOMALY_HINT, ERROR, FRAMES, LOG, error_line, places
 
 PLAIN = parse_report(LOG).backward_frames

@@ -2,8 +2,8 @@ import ast
 
 import pytest
 
+from bot.model.report import Frame
 from bot.report import parse_report
-from bot.report.model import Frame
 from tests.report.samples import LOG, PHRASE
 
 

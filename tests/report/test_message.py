@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
+from bot.model.report import ErrorMessage
 from bot.report import mentions_error, parse_report
-from bot.report.model import ErrorMessage
 from tests.report.samples import ANOMALY_HINT, ERROR, HINT, PHRASE, error_line
 
 NOTHING = (None, None, None, None)

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from bot.bundled import bundled
-from bot.diagnosis import rules
+from bot.cli.rules import rules
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import pytest
 
-from bot.analysis.kinds import Kind
-from bot.diagnosis.model import Facts
-from bot.diagnosis.rules import rule_for, rule_for_report
-from bot.report.model import ErrorMessage, Report
+from bot.model.diagnosis import Facts
+from bot.model.kinds import Kind
+from bot.model.report import ErrorMessage, Report
+from bot.rulebook.rules import rule_for, rule_for_report
 
 
 def report(node=None, shape=(4, 8), at=1, expected=0, dtype="float32", **rest):

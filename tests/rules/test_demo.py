@@ -4,10 +4,10 @@ import re
 import shutil
 from pathlib import Path
 
-from bot.diagnosis.model import Verdict
-from bot.diagnosis.rule_model import short_node
 from bot.doctor import diagnose
+from bot.model.diagnosis import Verdict
 from bot.report import parse_report
+from bot.rulebook.rule import short_node
 from bot.source import SourceTree
 from tests.programs.runner import run
 

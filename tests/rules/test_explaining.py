@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.diagnosis.model import Facts
-from bot.diagnosis.rules import RuleError, explain, load_rules
+from bot.model.diagnosis import Facts
+from bot.rulebook.rules import RuleError, explain, load_rules
 
 FACTS = st.builds(
     Facts,

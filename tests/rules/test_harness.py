@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from bot.diagnosis.model import Verdict
-from bot.diagnosis.rule_model import parse_version
-from bot.diagnosis.rules import load_rules
 from bot.doctor import diagnose
+from bot.model.diagnosis import Verdict
+from bot.model.versions import parse_version
 from bot.report import parse_report
+from bot.rulebook.rules import load_rules
 from bot.source import SourceTree
 from tests.programs.runner import ERROR, marked_lines, recorded_stderr, run
 

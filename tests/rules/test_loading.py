@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from bot.diagnosis.model import Facts
-from bot.diagnosis.rules import RuleError, explain, load_rules
+from bot.model.diagnosis import Facts
+from bot.rulebook.rules import RuleError, explain, load_rules
 from tests.rules import write_docs
 
 
@@ -77,7 +77,7 @@ def test_windows_line_endings_and_cache_folders_do_no_harm(add_rule, library):
 
 
 def test_loading_imports_neither_jinja_nor_torch():
-    code = "import sys, bot.diagnosis.rules as r; r.load_rules(); print({'jinja2', 'torch'} & set(sys.modules))"
+    code = "import sys, bot.rulebook.rules as r; r.load_rules(); print({'jinja2', 'torch'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
 

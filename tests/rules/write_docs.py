@@ -3,8 +3,8 @@
 import difflib
 from pathlib import Path
 
-from bot.diagnosis.model import Facts
-from bot.diagnosis.rules import explain, load_rules
+from bot.model.diagnosis import Facts
+from bot.rulebook.rules import explain, load_rules
 from tests.programs.runner import recorded_stderr
 
 PAGE = Path(__file__).parents[2] / "docs/rules.md"

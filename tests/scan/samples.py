@@ -1,4 +1,4 @@
-from bot.scan.model import Options
+from bot.model.scan import Options
 from bot.scan.scanner import scan_tree
 from bot.source import SourceTree
 

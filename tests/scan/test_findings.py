@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from bot.model.scan import Options
 from bot.scan import survey
-from bot.scan.model import Options
 from bot.scan.scanner import scan_tree
 from bot.source import SourceTree
 from tests.programs.runner import PROGRAMS

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from bot.app import database, jobs
+from bot.app.jobs import database, workflows
 from bot.app.settings import load_settings
 from tests.service.postgres import Postgres, find_programs
 from tests.service.processes import ROOT, Instance, run_command, wait_until
@@ -101,6 +101,6 @@ def database_url(request, tmp_path):
 @pytest.fixture
 def engine(database_url):
     engine = database.connect(load_settings(values={"DATABASE_URL": database_url}).database_url)
-    jobs.migrate(engine)
+    workflows.migrate(engine)
     yield engine
     engine.dispose()

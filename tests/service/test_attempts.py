@@ -2,12 +2,12 @@
 
 import pytest
 
-from bot.app.attempts import Attempts
-from bot.app.database import Times
-from bot.app.events import Job
-from bot.app.jobs import Ticket
-from bot.app.metrics import Metrics
-from bot.app.services import Outcome
+from bot.app.answering.events import Job
+from bot.app.answering.services import Outcome
+from bot.app.jobs.attempts import Attempts
+from bot.app.jobs.database import Times
+from bot.app.jobs.metrics import Metrics
+from bot.app.jobs.workflows import Ticket
 from bot.app.settings import load_settings
 from bot.github import Gone, RateLimited, Transient
 

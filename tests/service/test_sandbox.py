@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from bot.app.sandbox import AnalysisStopped, Sandbox, SandboxUnavailable
-from bot.app.services import AnalysisRequest
+from bot.app.answering.sandbox import AnalysisStopped, Sandbox, SandboxUnavailable
+from bot.app.answering.services import AnalysisRequest
 from tests.service import in_sandbox
 from tests.service.processes import ROOT, wait_until
 

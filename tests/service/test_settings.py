@@ -6,7 +6,7 @@ from dotenv import dotenv_values
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.app.envfile import write_env
+from bot.app.serving.envfile import write_env
 from bot.app.settings import SettingsError, load_settings, read_environment
 from tests.standin.state import App
 

@@ -12,7 +12,7 @@ from dotenv import dotenv_values
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from bot.app.manifest import api_url_of, web_url_of
+from bot.app.serving.manifest import api_url_of, web_url_of
 from tests.service.conftest import Deployment, require
 from tests.service.processes import wait_until
 from tests.standin import COMMENT_ONLY, WITH_PULL_REQUESTS, StandIn

@@ -8,10 +8,10 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from bot.app import database, jobs
-from bot.app.database import Times
-from bot.app.heartbeat import Heartbeat
-from bot.app.jobs import JobStore, Ticket
+from bot.app.jobs import database, workflows
+from bot.app.jobs.database import Times
+from bot.app.jobs.heartbeat import Heartbeat
+from bot.app.jobs.workflows import JobStore, Ticket
 from bot.app.settings import load_settings
 from tests.service.conftest import answer_to
 from tests.service.processes import wait_until
@@ -98,7 +98,7 @@ def test_several_processes_may_migrate_at_once(database_url):
     url = load_settings(values={"DATABASE_URL": database_url}).database_url
     engines = [database.connect(url) for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(jobs.migrate, engines))
+        list(pool.map(workflows.migrate, engines))
     assert JobStore(engines[0]).add(Ticket("d-1", "1:1", {}, 0.0))
 
 
@@ -119,7 +119,7 @@ def test_nobody_is_called_dead_right_after_an_outage(engine, monkeypatch):
     mine, verdicts = Heartbeat(engine, "me", 30), []
     for second in (1000, 1010, 1020, 1100, 1110, 1120):
         with monkeypatch.context() as patch:
-            patch.setattr("bot.app.heartbeat.monotonic", lambda second=second: second)
+            patch.setattr("bot.app.jobs.heartbeat.monotonic", lambda second=second: second)
             mine.beat()
         verdicts.append(mine.dead_workers())
     assert verdicts == [set(), set(), {"silent"}] * 2

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from bot.app.sweep import MAX_REDELIVERIES, Sweep
+from bot.app.jobs.sweep import MAX_REDELIVERIES, Sweep
 from bot.github import AppCredentials, RateLimited, Transient
 from tests.service.processes import free_port, wait_until
 from tests.standin import Event

@@ -10,7 +10,7 @@ import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.app.web import MAX_PAYLOAD_BYTES, is_signed
+from bot.app.serving.web import MAX_PAYLOAD_BYTES, is_signed
 from tests.service.conftest import Deployment
 from tests.standin import StandIn
 

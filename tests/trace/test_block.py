@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.model.report import Frame, TracedSites
 from bot.report import parse_report, traced
-from bot.report.model import Frame, TracedSites
 from bot.report.traced import read_traced
 from bot.trace import agent
 

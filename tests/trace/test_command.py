@@ -63,7 +63,7 @@ def after_a_fault(tmp_path, monkeypatch):
 
 
 def test_the_working_directory_is_diagnosed_with_the_trace(after_a_fault, monkeypatch):
-    from bot.diagnosis.model import Diagnosis, Facts, Finding, Place, Verdict
+    from bot.model.diagnosis import Diagnosis, Facts, Finding, Place, Verdict
 
     def diagnose(report, tree):
         frame = report.traced.writes[0][-1]

@@ -6,12 +6,13 @@ from functools import lru_cache
 
 from bot.analysis import costs, shapes
 from bot.analysis.autograd import observers
-from bot.analysis.events import Node, Role, Save, Storage, Version, Versions
+from bot.analysis.events import Node, Role, Save, Storage
 from bot.analysis.guards import ALWAYS, NEVER, Guard
 from bot.analysis.machine import Machine
 from bot.analysis.ops import Op, lookup
 from bot.analysis.shapes import Shape
 from bot.analysis.values import Choice, Dict, Instance, Maybe, Seq, Tensor, Unknown, Value
+from bot.model.versions import Version, Versions
 
 Operand = list[tuple[Guard, Tensor]]
 Operands = dict[str, Operand]

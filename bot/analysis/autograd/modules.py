@@ -268,5 +268,5 @@ def _mentions(vm: Machine, args: Args, keywords: Keywords) -> Value:
     function = args[0].function if isinstance(args[0], Bound) else args[0]
     if not isinstance(function, Function):
         return Const(False)
-    lines = vm.repository.tree.lines(function.module.path)[function.node.lineno - 1 : function.node.end_lineno]
+    lines = vm.codebase.tree.lines(function.module.path)[function.node.lineno - 1 : function.node.end_lineno]
     return Const(any(constant(word) in line for word in args[1:] for line in lines))

@@ -9,7 +9,6 @@ from typing import Final
 
 from bot.analysis import costs, shapes
 from bot.analysis.autograd import graph, indexing, modules, observers, optimizers, tensors
-from bot.analysis.context import PASTED
 from bot.analysis.guards import ALWAYS, NEVER, Guard
 from bot.analysis.libraries import callbacks
 from bot.analysis.machine import Machine
@@ -33,6 +32,7 @@ from bot.analysis.values import (
     constant,
     number,
 )
+from bot.model.report import PASTED
 
 RETURNS_SELF: Final = frozenset(
     ["to", "cuda", "train", "eval", "requires_grad_", "share_memory", "apply", "double", "half", "float", "cpu"]

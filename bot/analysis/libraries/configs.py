@@ -38,7 +38,7 @@ def _plausibility(vm: Machine, path: str) -> tuple[bool, int, int, bool, int, in
     words = re.findall(r"[a-z0-9]+", path.lower().rpartition(".")[0])
     mentioned = sum(vm.is_mentioned(word) for word in set(words) - {"config", "configs", "train", "model", "models"})
     is_for_training = not {"test", "eval", "demo", "inference", "data", "dataset", "datasets"} & set(words)
-    text = vm.repository.tree.text(path)
+    text = vm.codebase.tree.text(path)
     mentioned += 3 * any(re.search(rf"\b{re.escape(name)}\b", text) for name in vm.context.suspects)
     sizes = sum(size > 8 and bool(re.search(rf"(?<![\w.]){size}(?![\w.])", text)) for size in vm.context.sizes)
     return (
@@ -52,12 +52,12 @@ def _plausibility(vm: Machine, path: str) -> tuple[bool, int, int, bool, int, in
 
 
 def _top_level_keys(vm: Machine, path: str) -> set[str]:
-    return set(re.findall(r'\n(?: {0,4}")?(\w+)"? *[:=]', "\n" + vm.repository.tree.text(path)))
+    return set(re.findall(r'\n(?: {0,4}")?(\w+)"? *[:=]', "\n" + vm.codebase.tree.text(path)))
 
 
 def _candidates(vm: Machine, path: Value, suffixes: tuple[str, ...]) -> list[str]:
     """The files that the path may mean, likeliest first. One alone if the code fixes it."""
-    tree, path = vm.repository.tree, vm.likeliest(path)
+    tree, path = vm.codebase.tree, vm.likeliest(path)
     text = constant(path)
     spelled = [one for one in tree.match_frame(text) if one.endswith(suffixes)] if isinstance(text, str) else []
     spelled.sort(key=lambda one: -shared_folders(one, vm.script))
@@ -100,7 +100,7 @@ def _merged_data(base: Any, own: Any) -> Any:
 
 
 def _read(vm: Machine, path: str, depth: int = 0) -> Any:
-    tree = vm.repository.tree
+    tree = vm.codebase.tree
     data = load_config(tree, path)
     for key in _BASE_KEYS if isinstance(data, dict) and depth < 3 else ():
         bases = data.get(key) if isinstance(data, dict) else None
@@ -169,7 +169,7 @@ def _python_config(vm: Machine, path: str, depth: int) -> Dict:
     result, bases = vm.new_dict(), names.get("_base_")
     for base in bases.items if isinstance(bases, Seq) else [bases]:
         found = posixpath.normpath(posixpath.join(posixpath.dirname(path), str(constant(base))))
-        if depth < 4 and found in vm.repository.tree:
+        if depth < 4 and found in vm.codebase.tree:
             merge(vm, result, _python_config(vm, found, depth + 1))
     own: Members = {
         key: item for key, item in names.items() if isinstance(item, Const | Seq | Dict) and str(key)[0] != "_"

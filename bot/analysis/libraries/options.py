@@ -48,7 +48,7 @@ def _option(vm: Machine, name: str, flags: list[str], keywords: Keywords) -> Val
         return Unknown(name, plain=True, is_named=True)
     if not isinstance(default, Const):
         return default
-    shipped = [word for flag in flags for word in vm.repository.shipped_options.get(flag, ())]
+    shipped = [word for flag in flags for word in vm.codebase.shipped_options.get(flag, ())]
     others = tuple(_typed(word, kind, default.value) if switch is None else switch for word in shipped)
     return Const(default.value, costs.OVERRIDE, others)
 

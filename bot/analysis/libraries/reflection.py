@@ -66,8 +66,8 @@ def _find_function(vm: Machine, args: Args, keywords: Keywords) -> Value:
     """The function of this name in a file of the repository that registers something, else None."""
 
     def find(name: Hashable) -> Value:
-        for path in vm.repository.registering:
-            if f"\ndef {name}(" in vm.repository.tree.text(path):
+        for path in vm.codebase.registering:
+            if f"\ndef {name}(" in vm.codebase.tree.text(path):
                 return imports.module_member(vm, imports.load(vm, path), str(name)) or NONE
         return NONE
 

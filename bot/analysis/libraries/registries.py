@@ -42,7 +42,7 @@ def complete(vm: Machine, mapping: Dict, key: Value) -> None:
             if name not in mapping.items and (member := imports.module_member(vm, mapping.module, name)):
                 mapping.items[name] = member
         if isinstance(key, Unknown) and not _factories(mapping):
-            for path in [path for path in mapping.module.stars if "def forward" in vm.repository.tree.text(path)][:4]:
+            for path in [path for path in mapping.module.stars if "def forward" in vm.codebase.tree.text(path)][:4]:
                 mapping.items.update(_factories(Dict(imports.load(vm, path).scope.names)))
         return
     is_table = all(isinstance(item, Class | Function) for item in mapping.items.values()) or "_name" in mapping.items
@@ -51,7 +51,7 @@ def complete(vm: Machine, mapping: Dict, key: Value) -> None:
     holder = vm.frame.node.value if isinstance(vm.frame.node, ast.Subscript) else None
     names = _names(key) if isinstance(key, Const) else [getattr(holder, "id", None) or getattr(holder, "attr", "")]
     for name in names:
-        paths = [path for path in vm.repository.registering_with(name) if path not in vm.modules]
+        paths = [path for path in vm.codebase.registering_with(name) if path not in vm.modules]
         for path in sorted(paths, key=lambda path: -shared_folders(path, vm.script))[:_MAX_REGISTRANTS]:
             imports.load(vm, path)
 
@@ -86,8 +86,8 @@ def _find_class(vm: Machine, args: Args, keywords: Keywords) -> Value:
 
     def find(name: Hashable) -> Value:
         short = str(name).rpartition(".")[2]
-        paths = vm.repository.defining_class(short, vm.frame.call.path)
-        registered = [path for path in paths if path in vm.repository.registering]
+        paths = vm.codebase.defining_class(short, vm.frame.call.path)
+        registered = [path for path in paths if path in vm.codebase.registering]
         for path in (registered or paths)[:1]:
             return imports.module_member(vm, imports.load(vm, path), short) or Unknown(short)
         return next(
@@ -113,13 +113,13 @@ def import_module(vm: Machine, args: Args, keywords: Keywords) -> Value:
         if isinstance(name, Const) and not text.startswith("."):
             return imports.absolute(vm, text, importer)
         package, _, last = text.rpartition(".")
-        base = importer.path if text.startswith(".") else vm.repository.resolve(package, importer.path, vm.script)
+        base = importer.path if text.startswith(".") else vm.codebase.resolve(package, importer.path, vm.script)
         if base is None:
             return Unknown()
         folder = posixpath.dirname(base) if base.endswith(".py") else base
-        names = [sibling for sibling in vm.repository.siblings(folder) if fnmatchcase(sibling, last)]
+        names = [sibling for sibling in vm.codebase.siblings(folder) if fnmatchcase(sibling, last)]
         picked = vm.select(Unknown() if isinstance(name, Const) else name, names[:40])[:4]
-        paths = [(guard, vm.repository.module_at(posixpath.join(folder, str(one)))) for guard, one in picked]
+        paths = [(guard, vm.codebase.module_at(posixpath.join(folder, str(one)))) for guard, one in picked]
         return vm.join([(guard, imports.load(vm, path)) for guard, path in paths if path is not None])
 
     return vm.spread(argument(args, keywords, 0, "name"), load)

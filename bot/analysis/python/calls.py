@@ -9,7 +9,7 @@ from typing import Final
 from bot.analysis import costs
 from bot.analysis.autograd import modules, unseen
 from bot.analysis.events import Call
-from bot.analysis.machine import Frame, Machine
+from bot.analysis.machine import CallFrame, Machine
 from bot.analysis.python import chores, containers, expressions, objects, statements
 from bot.analysis.values import (
     NONE,
@@ -113,11 +113,11 @@ def _bind(vm: Machine, function: Function, args: Args, keywords: Keywords) -> Me
     return names
 
 
-def _is_too_deep(frame: Frame, function: Function, receiver: Value | None) -> bool:
+def _is_too_deep(frame: CallFrame, function: Function, receiver: Value | None) -> bool:
     if frame.depth > _MAX_DEPTH or not function.running:
         return frame.depth > _MAX_DEPTH
     repeats = 0
-    outer: Frame | None = frame
+    outer: CallFrame | None = frame
     while outer is not None:
         if outer.function is function:
             repeats += 2 if outer.receiver is receiver else 1
@@ -145,17 +145,17 @@ def run_function(
             return Unknown()
         if on_yield or _is_of_interest(vm, function, receiver):
             vm.idle_since = None
-        elif vm.is_idling() or (vm.importing and node in vm.barren):
+        elif vm.is_idling() or (vm.importing and node in vm.idle_decorators):
             return unseen.call_unseen(vm, _NOT_ENTERED, args, keywords)
         elif starts_idling := vm.idle_since is None:
             vm.idle_since, vm.is_loading_data = vm.effort, chores.loads_data(function)
     path, grad_enabled, site = vm.path, vm.grad_enabled, outer.fixed_site or vm.site()
     scope = Scope(_bind(vm, function, args, keywords), function.closure, path)
     if module.is_summary:
-        frame = Frame(scope, module, outer.call, path, outer, function, receiver, fixed_site=site)
+        frame = CallFrame(scope, module, outer.call, path, outer, function, receiver, fixed_site=site)
     else:
         call_ = Call(module.path, function.name, node, site if site.call.function else None)
-        frame = Frame(scope, module, call_, path, outer, function, receiver, statement=outer.statement)
+        frame = CallFrame(scope, module, call_, path, outer, function, receiver, statement=outer.statement)
         vm.entered.add(node)
     frame.depth, frame.loops_at_entry, frame.on_yield = outer.depth + 1, len(vm.loops), on_yield
     vm.frame = frame
@@ -178,7 +178,7 @@ def run_function(
         vm.frame, vm.path, vm.grad_enabled = outer, path, grad_enabled
         if starts_idling:
             if vm.importing and vm.is_idling():
-                vm.barren.add(node)
+                vm.idle_decorators.add(node)
             vm.idle_since = None
 
 

@@ -24,7 +24,7 @@ _DATA_CLASSES: Final = frozenset({"Dataset", "IterableDataset", "Sampler", "Batc
 
 def _body(vm: Machine, function: Function) -> str:
     node = function.node
-    return "\n".join(vm.repository.tree.lines(function.module.path)[node.lineno : node.end_lineno])
+    return "\n".join(vm.codebase.tree.lines(function.module.path)[node.lineno : node.end_lineno])
 
 
 @lru_cache(maxsize=4096)
@@ -68,7 +68,5 @@ def supplies_data(vm: Machine, cls: Class) -> bool:
     if cls.lineage & _DATA_CLASSES or cls.name.endswith("Dataset"):
         return True
     return (
-        cls.name.endswith("Env")
-        and not cls.module.is_summary
-        and "torch" not in vm.repository.tree.text(cls.module.path)
+        cls.name.endswith("Env") and not cls.module.is_summary and "torch" not in vm.codebase.tree.text(cls.module.path)
     )

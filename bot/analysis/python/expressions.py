@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from bot.analysis.events import Call, Load
 from bot.analysis.guards import ALWAYS, NEVER, Guard
-from bot.analysis.machine import Frame, Machine
+from bot.analysis.machine import CallFrame, Machine
 from bot.analysis.natives import NATIVES
 from bot.analysis.python import calls, containers, imports, loops, objects, operators, statements, strings
 from bot.analysis.values import (
@@ -39,7 +39,7 @@ def evaluate_later(vm: Machine, node: ast.expr, scope: Scope, module: PyModule) 
     """Evaluate a default argument or a list of bases, which waited so as not to force imports."""
     outer = vm.frame, vm.path
     call = Call(module.path, "<module>", node, None)
-    vm.frame = Frame(scope, module, call, scope.birth, depth=vm.frame.depth + 1, statement=vm.frame.statement)
+    vm.frame = CallFrame(scope, module, call, scope.birth, depth=vm.frame.depth + 1, statement=vm.frame.statement)
     vm.frame.fixed_site = (outer[0].fixed_site or vm.site()) if module.is_summary else None
     vm.path = scope.birth
     try:

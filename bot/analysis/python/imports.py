@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Final
 
 from bot.analysis.autograd import functions
-from bot.analysis.context import PASTED
 from bot.analysis.events import Call
 from bot.analysis.guards import ALWAYS
-from bot.analysis.machine import Frame, Machine
+from bot.analysis.machine import CallFrame, Machine
 from bot.analysis.natives import NATIVES
 from bot.analysis.python import statements
 from bot.analysis.values import Const, External, Lazy, PyModule, Scope, Unknown, Value
+from bot.model.report import PASTED
 
 _SUMMARIES: Final = Path(__file__).parent.parent / "summaries"
 _BUILTIN_PREFIX: Final = re.compile(r"^(?:(?:past\.)?builtins\.|six\.moves\.|itertools\.i(?=zip$|map$|filter$))")
@@ -48,7 +48,7 @@ _VENDORED: Final = {"CfgNode": ("yacs", "merge_from_other_cfg")}
 
 def run_module(vm: Machine, path: str, name: str) -> PyModule:
     module = vm.modules[path] = PyModule(path, Scope({"__name__": Const(name), "__file__": Const(path)}, None, ALWAYS))
-    if (tree := vm.repository.tree.parse(path)) is not None:
+    if (tree := vm.codebase.tree.parse(path)) is not None:
         body = tree.body if name == "__main__" else [s for s in tree.body if not _is_training_loop(vm, path, s)]
         importing, vm.importing = vm.importing, name != "__main__"
         try:
@@ -68,7 +68,7 @@ def _is_training_loop(vm: Machine, path: str, statement: ast.stmt) -> bool:
 
 def run_top_level(vm: Machine, module: PyModule, tree: ast.AST, body: list[ast.stmt]) -> None:
     outer = vm.frame, vm.path, vm.loops, vm.grad_enabled
-    frame = Frame(module.scope, module, Call(module.path, "<module>", tree, None), ALWAYS, depth=vm.frame.depth + 1)
+    frame = CallFrame(module.scope, module, Call(module.path, "<module>", tree, None), ALWAYS, depth=vm.frame.depth + 1)
     if module.is_summary:
         frame.fixed_site = vm.site()
     vm.frame, vm.path, vm.loops, vm.grad_enabled = frame, ALWAYS, (), True
@@ -85,7 +85,7 @@ def load(vm: Machine, path: str) -> PyModule:
 
 
 def absolute(vm: Machine, dotted: str, importer: PyModule) -> Value:
-    path = None if importer.is_summary else vm.repository.resolve(dotted, importer.path, vm.script)
+    path = None if importer.is_summary else vm.codebase.resolve(dotted, importer.path, vm.script)
     return external(vm, dotted) if path is None else load(vm, path)
 
 
@@ -93,11 +93,11 @@ def _source(vm: Machine, statement: ast.ImportFrom, importer: PyModule) -> str |
     if importer.is_summary:
         return None
     if not statement.level:
-        return vm.repository.resolve(statement.module or "", importer.path, vm.script)
+        return vm.codebase.resolve(statement.module or "", importer.path, vm.script)
     folder = importer.path
     for _ in range(statement.level):
         folder = posixpath.dirname(folder)
-    return vm.repository.module_at(posixpath.join(folder, *(statement.module or "").split(".")).rstrip("/"))
+    return vm.codebase.module_at(posixpath.join(folder, *(statement.module or "").split(".")).rstrip("/"))
 
 
 def run_import(vm: Machine, statement: ast.Import) -> None:
@@ -130,7 +130,7 @@ def _imported_name(vm: Machine, statement: ast.ImportFrom, name: str, importer: 
         return Unknown(name) if statement.level else external(vm, f"{statement.module}.{name}")
     found = _submodule(vm, path, name) if path == importer.path else module_member(vm, load(vm, path), name)
     if found is None and not statement.level:  # another package of the same name may have it
-        other = vm.repository.resolve(f"{statement.module}.{name}", importer.path, vm.script)
+        other = vm.codebase.resolve(f"{statement.module}.{name}", importer.path, vm.script)
         found = None if other is None else load(vm, other)
     return found or (Unknown(name) if statement.level else external(vm, f"{statement.module}.{name}"))
 
@@ -138,7 +138,7 @@ def _imported_name(vm: Machine, statement: ast.ImportFrom, name: str, importer: 
 def _submodule(vm: Machine, package: str, name: str) -> Value | None:
     if package.endswith((".py", ".ipynb")) and posixpath.basename(package) != "__init__.py":
         return None
-    path = vm.repository.module_at(posixpath.join(package.removesuffix("__init__.py"), name))
+    path = vm.codebase.module_at(posixpath.join(package.removesuffix("__init__.py"), name))
     return None if path is None else load(vm, path)
 
 
@@ -161,7 +161,7 @@ def from_stars(vm: Machine, module: PyModule, name: str, seen: frozenset[str] = 
             found = external(vm, f"{path[1:]}.{name}")
             if not isinstance(found, External):
                 return found
-        elif path not in seen and (name in (text := vm.repository.tree.text(path)) or "import *" in text):
+        elif path not in seen and (name in (text := vm.codebase.tree.text(path)) or "import *" in text):
             source = load(vm, path)
             if value := source.scope.names.get(name) or from_stars(vm, source, name, seen | {module.path}):
                 return value.force() if isinstance(value, Lazy) else value
@@ -184,7 +184,7 @@ def undefined(vm: Machine, module: PyModule, name: str) -> Value:
 
 def class_named(vm: Machine, name: str) -> Value | None:
     """What the first file that defines a class of this name binds to it."""
-    for path in vm.repository.defining_class(name, "")[:1]:
+    for path in vm.codebase.defining_class(name, "")[:1]:
         return module_member(vm, load(vm, path), name) or Unknown(name)
     return None
 

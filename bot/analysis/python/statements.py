@@ -172,7 +172,7 @@ def _comes_true_later(vm: Machine, statement: ast.If) -> bool:
         return False
     if not any(_GROWS.search(getattr(part, "attr", getattr(part, "id", ""))) for part in ast.walk(statement.test)):
         return False
-    lines = vm.repository.tree.lines(vm.frame.call.path)[statement.body[0].lineno - 1 : statement.body[-1].end_lineno]
+    lines = vm.codebase.tree.lines(vm.frame.call.path)[statement.body[0].lineno - 1 : statement.body[-1].end_lineno]
     return any(map(_UPDATES.search, lines))
 
 

@@ -69,7 +69,7 @@ class Cuts:
         return [level for level in levels if level]
 
     def _reads_metadata(self, load: Load) -> bool:
-        parent = self.schedule.scene.editor(load).parent(load.node)
+        parent = self.schedule.revision.editor(load).parent(load.node)
         return isinstance(parent, ast.Attribute) and parent.attr in _METADATA
 
     def is_harmless(self, load: Load) -> bool:

@@ -9,16 +9,16 @@ from typing import Final
 
 from bot.analysis.events import Backward, Load, Loop, Node, Site
 from bot.analysis.hazards import Hazard
-from bot.analysis.kinds import Strategy
 from bot.analysis.values import Seq
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
-from bot.fixes.plan import Plan, Scene, is_tensor, items_of, options_of, site_of
+from bot.fixes.plan import Plan, Revision, is_tensor, items_of, options_of, site_of
 from bot.fixes.syntax import called_name, can_assign, changed_names, contains, dotted, receiver_of, start_of
 from bot.fixes.training.cuts import Cuts
 from bot.fixes.training.gradients import without_leak_into_later
 from bot.fixes.training.naming import is_same_object
 from bot.fixes.training.schedule import Schedule, parameters_of
+from bot.model.kinds import Strategy
 
 _MAX_CUTS: Final = 5
 _DETACHED_INPUT: Final = (
@@ -76,8 +76,8 @@ def _rebinding(editor: Editor, name: str, detached: str, test: str | None) -> li
     return [f"if {test}:", f"{editor.step}{name} = {detached}"] if test else [f"{name} = {detached}"]
 
 
-def _at_read(scene: Scene, cuts: Cuts, load: Load) -> list[Edit]:
-    editor, executions = scene.editor(load), cuts.executions(load)
+def _at_read(revision: Revision, cuts: Cuts, load: Load) -> list[Edit]:
+    editor, executions = revision.editor(load), cuts.executions(load)
     parent = editor.parent(load.node)
     if isinstance(parent, ast.AugAssign) and parent.target is load.node:
         raise Unfit
@@ -104,14 +104,14 @@ def _at_read(scene: Scene, cuts: Cuts, load: Load) -> list[Edit]:
     return [editor.replace(load.node, text)]
 
 
-def _cut_at_reads(scene: Scene, cuts: Cuts) -> list[Edit]:
+def _cut_at_reads(revision: Revision, cuts: Cuts) -> list[Edit]:
     def accept(loads: list[Load]) -> bool:
         try:
-            return all(cuts.is_harmless(load) and _at_read(scene, cuts, load) for load in loads)
+            return all(cuts.is_harmless(load) and _at_read(revision, cuts, load) for load in loads)
         except Unfit:
             return False
 
-    return _few(_at_read(scene, cuts, load) for loads in cuts.search(accept) for load in loads)
+    return _few(_at_read(revision, cuts, load) for loads in cuts.search(accept) for load in loads)
 
 
 def _few(changes: Iterable[list[Edit]]) -> list[Edit]:
@@ -121,8 +121,8 @@ def _few(changes: Iterable[list[Edit]]) -> list[Edit]:
     return [edit for change in distinct for edit in change]
 
 
-def detach_input(scene: Scene, hazard: Hazard) -> Plan:
-    schedule = Schedule(scene, hazard)
+def detach_input(revision: Revision, hazard: Hazard) -> Plan:
+    schedule = Schedule(revision, hazard)
     if not schedule.is_detour:
         raise Unfit
 
@@ -131,7 +131,7 @@ def detach_input(scene: Scene, hazard: Hazard) -> Plan:
             return schedule.is_same_backward(backward)
         return node not in schedule.wanted(backward)
 
-    edits = _cut_at_reads(scene, Cuts(schedule, is_spare))
+    edits = _cut_at_reads(revision, Cuts(schedule, is_spare))
     leak = without_leak_into_later(schedule)
     summary = "Detach the stepped network's output where the later loss uses it."
     return Plan(Strategy.DETACH_INPUT, edits + leak.edits, summary, (_DETACHED_INPUT, *leak.caveats))
@@ -153,7 +153,7 @@ def _after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
             break
     else:
         raise Unfit
-    editor, statement = schedule.scene.editor(update), update.statement
+    editor, statement = schedule.revision.editor(update), update.statement
     loops = [outer for outer in editor.outwards(statement) if isinstance(outer, ast.For | ast.While)]
     assigning = [part for loop in loops[:1] for part in loop.body if name in changed_names(part)]
     if not is_attribute and not (assigning and can_assign(editor.scope_of(statement), load.node)):
@@ -163,7 +163,9 @@ def _after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
         raise Unfit  # a list that is never emptied needs clearing, not detaching
     statement = max([statement, *assigning[-1:]], key=start_of)
     is_always_set = update.call is load.call and assigning and name in map(dotted, _assigned_by(assigning[-1]))
-    detached = _detached(schedule.scene.editor(load), cuts.executions(load), assigning[-1] if is_always_set else None)
+    detached = _detached(
+        schedule.revision.editor(load), cuts.executions(load), assigning[-1] if is_always_set else None
+    )
     return [editor.after(_end_of_update(editor, statement), _rebinding(editor, name, *detached))]
 
 
@@ -187,7 +189,7 @@ def _end_of_update(editor: Editor, step: ast.stmt) -> ast.stmt:
 
 def _on_entry(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
     """Detaches a module's own state at the start of a method that runs once for each backward."""
-    name, editor = dotted(load.node) or "", schedule.scene.editor(load)
+    name, editor = dotted(load.node) or "", schedule.revision.editor(load)
     body = getattr(load.call.definition, "body", None)
     since = max((one.order for one in schedule.trace.backwards if one.order < schedule.backward.order), default=0)
     calls = {one.call for one in cuts.executions(load) if since < one.order < schedule.backward.order}
@@ -214,8 +216,8 @@ def _cut_between_iterations(schedule: Schedule, cuts: Cuts) -> list[Edit]:
     return _few(change(load) for loads in cuts.search(accept) for load in loads)
 
 
-def detach_carried(scene: Scene, hazard: Hazard) -> Plan:
-    schedule = Schedule(scene, hazard)
+def detach_carried(revision: Revision, hazard: Hazard) -> Plan:
+    schedule = Schedule(revision, hazard)
     loop = schedule.repeating_loop or schedule.backward.site.iterates_after(hazard.save.site)
     if loop is None or all(_is_older(root.site, schedule.backward, loop) for _, root in schedule.backward.roots):
         raise Unfit
@@ -235,7 +237,7 @@ def detach_carried(scene: Scene, hazard: Hazard) -> Plan:
     try:
         edits = _cut_between_iterations(schedule, cuts)
     except Unfit:
-        edits = _cut_at_reads(scene, cuts)
+        edits = _cut_at_reads(revision, cuts)
     # A forward pass that no backward has used yet was run ahead for this one, and cutting it loses its gradient.
     is_run_ahead = all(node.first_backward is schedule.backward for node in schedule.stale) and not schedule.is_detour
     summary = "Detach what one iteration hands to the next, so that backward stays within the current one."

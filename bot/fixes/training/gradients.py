@@ -8,12 +8,12 @@ from typing import Final
 
 from bot.analysis.events import Backward, Update
 from bot.analysis.hazards import Hazard
-from bot.analysis.kinds import Strategy
 from bot.fixes.edits import Edit, Unfit
-from bot.fixes.plan import Plan, Scene
+from bot.fixes.plan import Plan, Revision
 from bot.fixes.syntax import called_name, keyword_of, read_names, receiver_of
 from bot.fixes.training.naming import optimizer_at, parameters_at
 from bot.fixes.training.schedule import Schedule, parameters_of, route, shared_call, statement_in
+from bot.model.kinds import Strategy
 
 _INPUTS_SINCE: Final = (1, 8)
 _NEEDS_INPUTS: Final = "`backward(inputs=...)` needs torch 1.8 or later."
@@ -40,11 +40,11 @@ def _is_sole_source(schedule: Schedule, backward: Backward, step: Update) -> boo
     """Nothing is meant to be accumulated: the step follows this backward each time, and applies no other loss."""
     call = shared_call(backward.site, step.site)
     first, second = statement_in(call, backward.site), statement_in(call, step.site)
-    editor = schedule.scene.editor(next(site for site in step.site.stack() if site.call is call))
+    editor = schedule.revision.editor(next(site for site in step.site.stack() if site.call is call))
     if first is None or second is None or editor.siblings(first, second)[1] is not second:
         return False
     inner = step.site.statement
-    if inner is not second and schedule.scene.editor(step.site).parent(inner) is not step.site.call.definition:
+    if inner is not second and schedule.revision.editor(step.site).parent(inner) is not step.site.call.definition:
         return False
     others = (one for one in schedule.trace.backwards if one is not backward and one.order < step.order)
     return not any(step in schedule.owners(other) for other in others)
@@ -55,7 +55,7 @@ def _own_parameters(schedule: Schedule, backward: Backward) -> str:
     uses = [(one, schedule.owners(one)) for one in schedule.trace.backwards if one.site.node is backward.site.node]
     uses = [(one, steps) for one, steps in uses if steps]
     is_only_use = len({step.owner for _, steps in uses for step in steps}) == 1
-    spellings = {parameters_at(schedule.scene, steps, one.site, is_only_use) for one, steps in uses}
+    spellings = {parameters_at(schedule.revision, steps, one.site, is_only_use) for one, steps in uses}
     if len(spellings) != 1:
         raise Unfit
     return spellings.pop()
@@ -63,7 +63,7 @@ def _own_parameters(schedule: Schedule, backward: Backward) -> str:
 
 def _by_autograd_grad(schedule: Schedule, backward: Backward, call: ast.Call, parameters: str) -> list[Edit]:
     """What `inputs=` does, for a torch that lacks it. It assigns where backward adds, and DDP would not see it."""
-    editor, statement, loss = schedule.scene.editor(backward.site), backward.site.statement, receiver_of(call)
+    editor, statement, loss = schedule.revision.editor(backward.site), backward.site.statement, receiver_of(call)
     is_plain = not call.args and all(keyword.arg == "retain_graph" for keyword in call.keywords)
     is_wrapped = any(
         "Distributed" in getattr(getattr(one.module, "cls", None), "name", "") for one in schedule.trace.forwards
@@ -91,7 +91,7 @@ def _by_autograd_grad(schedule: Schedule, backward: Backward, call: ast.Call, pa
 
 def restricted(schedule: Schedule, backward: Backward) -> Change:
     """Limits a backward to the parameters of its own optimizers."""
-    scene, call = schedule.scene, backward.site.node
+    revision, call = schedule.revision, backward.site.node
     if not isinstance(call, ast.Call) or called_name(call) not in ("backward", "manual_backward"):
         raise Unfit
     # Reentrant checkpointing refuses both forms.
@@ -101,14 +101,14 @@ def restricted(schedule: Schedule, backward: Backward) -> Change:
     if keyword_of(call, "inputs") or is_checkpointed:
         raise Unfit
     parameters = _own_parameters(schedule, backward)
-    if scene.torch < _INPUTS_SINCE:
+    if revision.torch < _INPUTS_SINCE:
         try:
             return Change(_by_autograd_grad(schedule, backward, call, parameters), assigns=True)
         except Unfit:
-            if scene.torch_is_stated:
+            if revision.torch_is_stated:
                 raise
-    edit = scene.editor(backward.site).add_keyword(call, f"inputs={parameters}")
-    return Change([edit], [] if scene.torch_is_stated else [_NEEDS_INPUTS])
+    edit = revision.editor(backward.site).add_keyword(call, f"inputs={parameters}")
+    return Change([edit], [] if revision.torch_is_stated else [_NEEDS_INPUTS])
 
 
 def _leaking_into(schedule: Schedule, step: Update) -> list[Backward]:
@@ -134,8 +134,8 @@ def _cleared(schedule: Schedule, step: Update) -> Change:
     is_ever_cleared = step.parameters & parameters_of(schedule.updates("zero_grad", 0, float("inf")))
     if not is_ever_cleared or not _is_sole_source(schedule, schedule.backward, step):
         raise Unfit
-    line = f"{optimizer_at(schedule.scene, step, site)}.zero_grad()"
-    return Change([schedule.scene.editor(site).before(site.statement, [line])])
+    line = f"{optimizer_at(schedule.revision, step, site)}.zero_grad()"
+    return Change([schedule.revision.editor(site).before(site.statement, [line])])
 
 
 def _limited(schedule: Schedule, leaks: list[Backward]) -> Change:
@@ -174,15 +174,15 @@ def without_leak_into_earlier(schedule: Schedule) -> Change:
             continue
         try:
             site = next(outer for outer in backward.site.stack() if outer.call is schedule.call)
-            line = f"{optimizer_at(schedule.scene, step, site)}.zero_grad()"
+            line = f"{optimizer_at(schedule.revision, step, site)}.zero_grad()"
             change += Change([schedule.editor.after(site.statement, [line])], [_LEAK_CLOSED])
         except Unfit:
             change.caveats.append(_LEAK_OPEN)
     return change
 
 
-def backward_inputs(scene: Scene, hazard: Hazard) -> Plan:
-    schedule = Schedule(scene, hazard)
+def backward_inputs(revision: Revision, hazard: Hazard) -> Plan:
+    schedule = Schedule(revision, hazard)
     if not schedule.is_detour:
         raise Unfit
     change = Change([], [_OWN_ONLY]) + restricted(schedule, schedule.backward)

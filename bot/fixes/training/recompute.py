@@ -8,10 +8,9 @@ from typing import Final
 
 from bot.analysis.events import Node
 from bot.analysis.hazards import Hazard
-from bot.analysis.kinds import Strategy
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
-from bot.fixes.plan import Plan, Scene
+from bot.fixes.plan import Plan, Revision
 from bot.fixes.syntax import (
     FUNCTIONS,
     bound_names,
@@ -29,6 +28,7 @@ from bot.fixes.training.gradients import Change, without_leak_into_earlier, with
 from bot.fixes.training.naming import is_same_object
 from bot.fixes.training.reorder import uses_gradients
 from bot.fixes.training.schedule import Schedule, statement_in
+from bot.model.kinds import Strategy
 
 _MAX_LINES: Final = 24
 _FEW_LINES: Final = 10
@@ -115,7 +115,7 @@ def _check_repeatable(schedule: Schedule, statement: ast.stmt, old: set[Node]) -
     inner = {site.call for node in old if schedule.runs_in(statement, node.site) for site in node.site.stack()}
     for call in inner - {site.call for site in schedule.backward.site.stack()}:
         first, last = getattr(call.definition, "lineno", 1), getattr(call.definition, "end_lineno", 0)
-        if any(map(_DRAWS_ACTIONS.search, schedule.scene.tree.lines(call.path)[first - 1 : last])):
+        if any(map(_DRAWS_ACTIONS.search, schedule.revision.tree.lines(call.path)[first - 1 : last])):
             raise Unfit
 
 
@@ -236,9 +236,9 @@ def _own_forward_again(schedule: Schedule, old: set[Node]) -> tuple[list[Edit], 
     return [schedule.editor.before(_anchor(schedule), lines)], lines, True
 
 
-def recompute(scene: Scene, hazard: Hazard) -> Plan:
-    schedule = Schedule(scene, hazard)
-    if schedule.is_swapped or not (hazard.write.form == "step" or uses_gradients(scene, hazard.write)):
+def recompute(revision: Revision, hazard: Hazard) -> Plan:
+    schedule = Schedule(revision, hazard)
+    if schedule.is_swapped or not (hazard.write.form == "step" or uses_gradients(revision, hazard.write)):
         raise Unfit
     old = {node for node in schedule.tainted if node.order < schedule.last_write.order}
     is_here = all(statement_in(schedule.call, node.site) for node in old)

@@ -7,7 +7,6 @@ import re
 from typing import Final
 
 from bot.analysis.events import Update
-from bot.analysis.kinds import Strategy
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan
 from bot.fixes.syntax import (
@@ -22,6 +21,7 @@ from bot.fixes.syntax import (
 )
 from bot.fixes.training.gradients import restricted
 from bot.fixes.training.schedule import Schedule, parameters_of
+from bot.model.kinds import Strategy
 
 _ONE_STEP: Final = (
     "There is now one update where there were two. It applies the sum of both losses' gradients, "

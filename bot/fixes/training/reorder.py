@@ -8,9 +8,8 @@ from typing import Final
 
 from bot.analysis.events import Update, Write
 from bot.analysis.hazards import Hazard
-from bot.analysis.kinds import Strategy
 from bot.fixes.edits import Edit, Unfit
-from bot.fixes.plan import Plan, Scene, site_of
+from bot.fixes.plan import Plan, Revision, site_of
 from bot.fixes.syntax import (
     bound_names,
     called_name,
@@ -24,6 +23,7 @@ from bot.fixes.syntax import (
 from bot.fixes.training import regroup
 from bot.fixes.training.gradients import Change, restricted, without_leak_into_later
 from bot.fixes.training.schedule import Schedule, parameters_of
+from bot.model.kinds import Strategy
 
 _AT_ONCE: Final = "Each batch's gradient is now applied at once. Before, it was applied during the next iteration."
 _OLD_WEIGHTS: Final = (
@@ -40,9 +40,9 @@ _LATER_UPDATE: Final = (
 )
 
 
-def uses_gradients(scene: Scene, write: Write) -> bool:
+def uses_gradients(revision: Revision, write: Write) -> bool:
     """Whether it is an optimizer's step written by hand."""
-    editor = scene.editor(write.site)
+    editor = revision.editor(write.site)
     loops = [outer for outer in editor.outwards(write.site.statement) if isinstance(outer, ast.For)]
     return any(getattr(part, "attr", "") == "grad" for part in ast.walk(loops[0] if loops else write.site.statement))
 
@@ -96,7 +96,7 @@ def _follows_the_step(schedule: Schedule, statement: ast.stmt) -> bool:
         return True
     if "requires_grad" in schedule.editor.text(statement):
         return False
-    loads = (load for storage in stepped for load in schedule.scene.loads_of(storage) if start < load.order < end)
+    loads = (load for storage in stepped for load in schedule.revision.loads_of(storage) if start < load.order < end)
     reads_weights = any(schedule.runs_in(statement, site_of(load)) for load in loads)
     return reads_weights and not _builds_the_loss(schedule, statement)
 
@@ -168,10 +168,10 @@ def _swapped(schedule: Schedule) -> Plan:
     return Plan(Strategy.REORDER, _swap_updates(schedule), summary, (_SWAPPED,))
 
 
-def reorder(scene: Scene, hazard: Hazard) -> Plan:
-    schedule = Schedule(scene, hazard)
+def reorder(revision: Revision, hazard: Hazard) -> Plan:
+    schedule = Schedule(revision, hazard)
     if hazard.write.form != "step":
-        if hazard.write.node is not None or uses_gradients(scene, hazard.write):
+        if hazard.write.node is not None or uses_gradients(revision, hazard.write):
             raise Unfit
         edits = _moved(schedule, *_lifted(schedule))
         return Plan(Strategy.REORDER, edits, "Move the update to after `backward()`.", (_LATER_UPDATE,))

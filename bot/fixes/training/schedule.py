@@ -10,7 +10,7 @@ from bot.analysis.events import Backward, Call, Loop, Node, Site, Storage, Updat
 from bot.analysis.hazards import Hazard
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Unfit
-from bot.fixes.plan import Scene
+from bot.fixes.plan import Revision
 from bot.fixes.syntax import contains
 
 
@@ -61,10 +61,10 @@ class Graph:
 class Schedule:
     """The backward that fails, among the updates before and after it."""
 
-    def __init__(self, scene: Scene, hazard: Hazard) -> None:
+    def __init__(self, revision: Revision, hazard: Hazard) -> None:
         if hazard.backward is None or hazard.backward.assumed:
             raise Unfit
-        self.scene, self.hazard, self.backward, self.trace = scene, hazard, hazard.backward, scene.trace
+        self.revision, self.hazard, self.backward, self.trace = revision, hazard, hazard.backward, revision.trace
         self._graphs: dict[Backward, Graph] = {}
         self._wanted: dict[Backward, set[Node]] = {}
         self.stale: set[Node] = set()  # the nodes that saved what was then overwritten
@@ -158,7 +158,7 @@ class Schedule:
 
     @cached_property
     def editor(self) -> Editor:
-        return self.scene.editor(next(site for site in self.backward.site.stack() if site.call is self.call))
+        return self.revision.editor(next(site for site in self.backward.site.stack() if site.call is self.call))
 
     def statement(self, site: Site) -> ast.stmt:
         statement = statement_in(self.call, site)

@@ -1,0 +1,1 @@
+"""Durable jobs: the store, the workers and their chores."""

@@ -1,0 +1,23 @@
+"""A scan as JSON. Each finding has the form that `diagnose` gives it."""
+
+from __future__ import annotations
+
+import json
+
+from bot.model.scan import Scan
+from bot.render.json import SCHEMA, finding_json
+
+
+def render_json(scan: Scan) -> str:
+    answer = {
+        "schema": SCHEMA,
+        "torch": scan.torch_name,
+        "files": scan.files,
+        "lines": scan.lines,
+        "findings": [finding_json(alarm.finding) | {"proven": alarm.is_proven} for alarm in scan.alarms],
+        "fixed": [finding_json(finding) for finding in scan.fixed],
+        "ignored": scan.ignored,
+        "unreadable": [{"path": path, "reason": reason} for path, reason in scan.unreadable],
+        "limits": scan.limits,
+    }
+    return json.dumps(answer, indent=2) + "\n"

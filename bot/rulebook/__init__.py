@@ -1,0 +1,1 @@
+"""Reads the folders under `rules/`."""
