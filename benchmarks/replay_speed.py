@@ -7,7 +7,7 @@ import statistics
 import time
 from functools import partial
 
-from bot.analysis.ops import lookup
+from bot.autograd.ops import lookup
 from bot.model.kinds import Chain, Kind, Strategy
 from bot.replay import replay, warm_up
 

@@ -7,7 +7,7 @@ import os
 import sys
 
 # These run once and end, so finding garbage, or freeing it on the way out, would only cost time.
-_ONE_SHOT = ("diagnose", "scan", "rules")
+_ONE_SHOT = ("diagnose", "explain", "scan", "rules")
 _BROKEN_PIPE = 141
 
 

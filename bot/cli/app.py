@@ -13,6 +13,7 @@ from bot import __version__
 # Each command is the function of its own name in this module of bot.cli.
 _COMMANDS = {
     "diagnose": "diagnose",
+    "explain": "explain",
     "scan": "scan",
     "trace": "trace",
     "rules": "rules",

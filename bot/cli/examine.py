@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from bot.report import Post, decode_log, parse_report, parse_thread
 from bot.source import SourceError, SourceTree
 
 if TYPE_CHECKING:
+    from bot.github.repository import Repository
     from bot.render.markdown import Permalink
 
 MAX_REPORT_BYTES = 256 * 1024**2
@@ -50,29 +52,44 @@ def remote_issue(issue: str) -> bool:
     return parse_reference(issue) is not None
 
 
+def check_folder(repo: Path | None) -> None:
+    if repo is not None and not os.path.isdir(repo):
+        raise UnusableInput(f"--repo {repo} {'is not a folder' if os.path.exists(repo) else 'does not exist'}.")
+
+
+@contextmanager
+def _fetched(issue: str, title: str | None) -> Iterator[tuple[Report, Repository]]:
+    from bot.github import GitHubError, fetch_issue
+
+    token = os.environ.get("GITHUB_TOKEN", "").strip() or None
+    try:
+        with fetch_issue(issue, token, os.environ.get("GITHUB_API_URL")) as fetched:
+            yield parse_thread(title or fetched.title, [Post(*post) for post in fetched.posts]), fetched.repository
+    except GitHubError as error:
+        raise UnusableInput(str(error)) from error
+
+
+def read_report(issue: str, title: str | None = None) -> Report:
+    if not remote_issue(issue):
+        return parse_report(_read(issue, has_title=bool(title)), title or "")
+    with _fetched(issue, title) as (report, _):
+        return report
+
+
 def examine(
     issue: str, title: str | None, repo: Path | None, *, replay: bool, progress: Step
 ) -> tuple[Diagnosis, Permalink | None]:
     from bot.cli.checkout import Checkout
 
-    if repo is not None and not os.path.isdir(repo):
-        raise UnusableInput(f"--repo {repo} {'is not a folder' if os.path.exists(repo) else 'does not exist'}.")
+    check_folder(repo)
     if not remote_issue(issue):
-        report = parse_report(_read(issue, has_title=bool(title)), title or "")
-        return _diagnose(report, Checkout(repo or Path()), replay, progress)
+        return _diagnose(read_report(issue, title), Checkout(repo or Path()), replay, progress)
 
     from bot.cli.download import Download
-    from bot.github import GitHubError, fetch_issue
 
     progress(f"Reading {issue}")
-    token = os.environ.get("GITHUB_TOKEN", "").strip() or None
-    try:
-        with fetch_issue(issue, token, os.environ.get("GITHUB_API_URL")) as fetched:
-            report = parse_thread(title or fetched.title, [Post(*post) for post in fetched.posts])
-            origin = Checkout(repo) if repo else Download(fetched.repository, progress)
-            return _diagnose(report, origin, replay, progress)
-    except GitHubError as error:
-        raise UnusableInput(str(error)) from error
+    with _fetched(issue, title) as (report, repository):
+        return _diagnose(report, Checkout(repo) if repo else Download(repository, progress), replay, progress)
 
 
 def _read(issue: str, *, has_title: bool) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from bot.cli.output import fail
+from bot.rulebook.files import RuleError
 
 
 def rules(
@@ -16,7 +17,7 @@ def rules(
     from difflib import get_close_matches
 
     from bot.render.terminal import print_rule, print_rules
-    from bot.rulebook.rules import RuleError, load_rules
+    from bot.rulebook.rules import load_rules
 
     try:
         known = load_rules()

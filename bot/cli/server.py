@@ -168,12 +168,13 @@ def jobs(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per job.")] = False,
 ) -> None:
     """List the App's unfinished and parked jobs, or retry parked ones."""
-    from bot.app.jobs import admin
+    with _refusing():
+        from bot.app.jobs import admin
 
-    with _refusing(), admin.open_store() as store:
-        if retry or retry_all:
-            lines = admin.retry_parked(store, None if retry_all else retry)
-        else:
-            lines = admin.list_jobs(store, with_done=done, limit=limit, as_json=as_json)
-        for line in lines:
-            typer.echo(_plain(line))
+        with admin.open_store() as store:
+            if retry or retry_all:
+                lines = admin.retry_parked(store, None if retry_all else retry)
+            else:
+                lines = admin.list_jobs(store, with_done=done, limit=limit, as_json=as_json)
+            for line in lines:
+                typer.echo(_plain(line))

@@ -1,1 +1,1 @@
-"""From a report, hazards and rules to a ranked diagnosis."""
+"""From a report, faults and rules to a ranked diagnosis."""

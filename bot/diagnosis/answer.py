@@ -4,109 +4,94 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bot.analysis.events import Trace
-from bot.analysis.interpreter import Interpreter
-from bot.analysis.repository import Codebase
-from bot.diagnosis.findings import finding_of, places_of
+from bot.diagnosis.findings import finding_of, places_of, with_fix
 from bot.diagnosis.pasted import corrected_code, with_pasted_code
-from bot.diagnosis.ranking import disputes_trace, is_traced
-from bot.diagnosis.search import Search
-from bot.diagnosis.setting import setting_of
 from bot.diagnosis.traced import traced_finding
-from bot.diagnosis.verdict import Cause, causes_of, judge
-from bot.fixes import propose
-from bot.fixes.request import FixRequest
-from bot.model.diagnosis import Diagnosis, Facts, Finding, Fix, PastedCause, Verdict
-from bot.model.report import Report
-from bot.rulebook.rules import load_rules, rule_for_report
+from bot.internal_errors import internal_errors
+from bot.judge import evidence as signs
+from bot.judge.candidates import Candidate, disputes_trace, is_traced
+from bot.judge.clues import Clues, clues_of
+from bot.judge.inquiry import Inquiry
+from bot.judge.verdict import Cause, causes_of, judge, shortlist
+from bot.model.diagnosis import Diagnosis, Facts, Finding, PastedCause, Verdict
+from bot.model.report import PASTED, Report
+from bot.rulebook.rules import rule_for_report
 from bot.source import SourceTree
 
-_IMPORT_STEPS = 40_000
-_PARTIAL = "The analysis used up its step budget before it had read everything."
+_PARTIAL = "The analysis used up its step budget before it had checked every write that may fit."
 
 
-def _finding(search: Search, cause: Cause) -> Finding:
-    candidate, setting = cause.candidate, search.setting
-    is_certain = setting.torch == candidate.version
-    finding = finding_of(
-        search.tree, candidate.hazard, cause.companions, setting.torch if is_certain else None, search.report
+def _condition(clues: Clues, candidate: Candidate) -> str | None:
+    """What the reporter's script has to call, unless the run that we followed is theirs or the repository's own."""
+    entry, backward = candidate.entry, candidate.fault.backward
+    if entry.path == PASTED or is_traced(candidate.fault, clues) or candidate.evidence.has(signs.SAME_BACKWARD):
+        return None
+    if entry.kind != "script":
+        return None if clues.backward_is_ours or (backward and not backward.assumed) else entry.name
+    return candidate.fault.site.call.function if clues.backward_is_foreign else None
+
+
+def _finding(inquiry: Inquiry, cause: Cause) -> Finding:
+    candidate, clues = cause.candidate, inquiry.clues
+    torch = clues.torch if clues.torch == candidate.version else None
+    finding = finding_of(inquiry.tree, candidate.fault, cause.companions, torch, clues.report)
+    return replace(
+        finding,
+        clues=candidate.evidence.clues,
+        against=candidate.evidence.contradictions,
+        twins=places_of(inquiry.tree, (twin.fault.site for twin in cause.twins)),
+        if_called=_condition(clues, candidate),
     )
-    twins = places_of(search.tree, (twin.hazard.write.site for twin in cause.twins))
-    return replace(finding, clues=tuple(candidate.evidence.clues), twins=twins)
 
 
-def _with_fix(search: Search, cause: Cause, finding: Finding) -> Finding:
-    candidate, setting = cause.candidate, search.setting
-
-    def reanalyse(tree: SourceTree) -> Trace:
-        trace, entry = candidate.hazard.trace, candidate.entry
-        # The first run may have found its imports already done by another entry point.
-        budget = entry.budget if trace.exhausted and entry.kind == "script" else entry.budget + _IMPORT_STEPS
-        is_applied = bool(trace.backwards) and trace.steps_after(trace.backwards[-1])
-        entry = replace(entry, backwards=len(trace.backwards), until_step=is_applied, budget=budget)
-        return Interpreter(Codebase(tree), search.contexts[candidate.hazard.trace]).run(entry)
-
-    request = FixRequest(
-        search.tree,
-        candidate.hazard,
-        cause.companions,
-        tuple(search.hazards[candidate.hazard.trace]),
-        load_rules()[finding.rule].strategies,
-        candidate.version,
-        setting.torch == candidate.version,
-        reanalyse,
-    )
-    result = propose(request)
-    return replace(finding, fix=result) if isinstance(result, Fix) else replace(finding, no_fix_reason=result.reason)
-
-
-def _with_replay(search: Search, cause: Cause, finding: Finding) -> Finding:
+def _with_replay(clues: Clues, candidate: Candidate, finding: Finding) -> Finding:
     from bot.replay import replay
 
     strategy = finding.fix.strategy if finding.fix else None
-    outcome = replay(cause.candidate.hazard.chain, strategy, cause.candidate.version, search.setting.context.device)
+    outcome = replay(candidate.fault.chain, strategy, candidate.version, clues.context.device)
     if outcome.status == "contradicted":
         return replace(finding, replay=outcome, fix=None, no_fix_reason="Real torch did not bear the analysis out.")
     return replace(finding, replay=outcome)
 
 
-def _conclude(search: Search, with_replay: bool) -> tuple[Verdict, list[Finding]]:
-    setting = search.setting
-    verdict, causes = judge(causes_of(search, search.explore()))
-    is_borne_out = verdict is Verdict.LOCATED and is_traced(causes[0].candidate.hazard, setting)
-    if not is_borne_out and (traced := traced_finding(search.tree, search.report, setting)):
-        rivals = [cause for cause in causes if disputes_trace(cause.candidate, setting)]
+def _conclude(inquiry: Inquiry, with_replay: bool) -> tuple[Verdict, list[Finding]]:
+    inquiry.explore()
+    search, clues = inquiry.search, inquiry.clues
+    verdict, causes = judge(
+        causes_of(search, shortlist(search, inquiry.candidates, clues)), inquiry.has_unchecked_rivals
+    )
+    is_borne_out = verdict is Verdict.LOCATED and is_traced(causes[0].candidate.fault, clues)
+    if not is_borne_out and (traced := traced_finding(inquiry.tree, clues.report, clues)):
+        rivals = [cause for cause in causes if disputes_trace(cause.candidate, clues)]
         if rivals:  # the block may be forged, or come from another revision
-            return Verdict.SUSPECTS, [_finding(search, rivals[0]), replace(traced, fix=None)]
+            return Verdict.SUSPECTS, [_finding(inquiry, rivals[0]), replace(traced, fix=None)]
         return Verdict.LOCATED, [traced]
-    findings = [_finding(search, cause) for cause in causes]
+    findings = [_finding(inquiry, cause) for cause in causes]
     if verdict not in (Verdict.LOCATED, Verdict.IN_REPORT):
         return verdict, findings
-    finding = _with_fix(search, causes[0], findings[0])
+    best, is_stated = causes[0].candidate, clues.torch == causes[0].candidate.version
+    finding = with_fix(findings[0], search, best.entry, best.fault, causes[0].companions, best.version, is_stated)
     if with_replay:
-        finding = _with_replay(search, causes[0], finding)
+        finding = _with_replay(clues, best, finding)
     if finding.replay is None or finding.replay.status != "contradicted":
         return verdict, [finding]
     return (Verdict.SUSPECTS, [finding]) if verdict is Verdict.LOCATED else (Verdict.UNLOCATED, [])
 
 
 def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
-    setting = setting_of(report, tree)
-    search = Search(with_pasted_code(tree, report), report, setting)
-    verdict, findings = _conclude(search, with_replay)
-    limits = (*report.limits, *tree.limits)
+    clues = clues_of(report, tree)
+    inquiry = Inquiry(with_pasted_code(tree, report), clues)
+    verdict, findings = _conclude(inquiry, with_replay)
+    is_partial = inquiry.is_partial and verdict in (Verdict.SUSPECTS, Verdict.UNLOCATED)
+    limits = (*report.limits, *tree.limits, *[_PARTIAL] * is_partial, *internal_errors(inquiry.search.gaps))
+    diagnosis = Diagnosis(verdict, report, limits=limits, coverage=inquiry.coverage(), unreadable=tree.unreadable)
     if verdict is Verdict.IN_REPORT:
-        pasted = PastedCause(findings[0], corrected_code(findings[0]))
-        return Diagnosis(verdict, report, pasted=pasted, unreadable=tree.unreadable, limits=limits)
+        return replace(diagnosis, pasted=PastedCause(findings[0], corrected_code(findings[0])))
     rule = None if findings else rule_for_report(report)
-    is_partial = search.is_partial and verdict is not Verdict.LOCATED
-    return Diagnosis(
-        verdict,
-        report,
-        tuple(findings),
-        rule.id if rule else None,
-        Facts(torch=setting.torch),
-        setting.backward_is_foreign,
-        unreadable=tree.unreadable,
-        limits=(*limits, *([_PARTIAL] if is_partial else [])),
+    return replace(
+        diagnosis,
+        findings=tuple(findings),
+        rule=rule.id if rule else None,
+        facts=Facts(torch=clues.torch),
+        outside=clues.backward_is_foreign,
     )

@@ -1,18 +1,27 @@
-"""Turns a ranked hazard into a finding: its places, its facts and its rule."""
+"""Turns a ranked fault into a finding: its places, its facts and its rule."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Final
 
-from bot.analysis.events import Site, Write
-from bot.analysis.hazards import Hazard, views_to
-from bot.model.diagnosis import Facts, Finding, Place
-from bot.model.kinds import Kind
+from bot.autograd.events import Write
+from bot.autograd.guesses import CALLER_SAVES
+from bot.engine.sites import Site
+from bot.faults.companions import writes_of
+from bot.faults.overwritten import OverwrittenSave, views_to
+from bot.fixes import propose
+from bot.fixes.request import FixRequest, Refusal
+from bot.internal_errors import gap_for
+from bot.model.diagnosis import Facts, Finding, Fix, Place
 from bot.model.report import Report
 from bot.model.versions import Version
-from bot.rulebook.rules import rule_for
+from bot.rulebook.rules import load_rules, rule_for
+from bot.search.entries import Entry
+from bot.search.queue import Search
 from bot.source import SourceTree
 
 _SIGNS: Final = {"add_": "+=", "sub_": "-=", "mul_": "*=", "div_": "/=", "pow_": "**="}
@@ -53,63 +62,61 @@ def _writer(write: Write) -> str:
     return names.get(write.form) or (write.op.removesuffix("_") if write.form == "flag" else write.op)
 
 
-def facts_of(hazard: Hazard, torch: Version | None) -> Facts:
-    save = hazard.save
+def facts_of(fault: OverwrittenSave, torch: Version | None) -> Facts:
+    save = fault.save
     role = save.tensor.storage.role
     saved = {"parameter": "weight", "buffer": "buffer"}.get(role)
     saved = saved or ("output" if save.operand == "result" else "index" if save.operand in _INDEXES else "input")
     saver = None if save.op in ("custom", "unseen") else save.op.partition(".scalar")[0].partition(".rscalar")[0]
-    return Facts(saver, saved, _writer(hazard.write), torch)
+    return Facts(saver, saved, _writer(fault.write), torch)
 
 
-def _between(hazard: Hazard) -> list[Site]:
+def _between(fault: OverwrittenSave) -> list[Site]:
     """The calls that the tensor returns through and is passed into, and the views taken of it."""
-    saving, writing = hazard.save.site.stack(), hazard.write.site.stack()
+    saving, writing = fault.save.site.stack(), fault.write.site.stack()
     shared = next((n for n, (a, b) in enumerate(zip(saving, writing, strict=False)) if a.node is not b.node), None)
     calls = [] if shared is None else [*saving[shared:-1][:1], *writing[shared:-1][:1]]
-    return [*calls, *(view.site for view in views_to(hazard.write.tensor)[-1:])]
-
-
-def companions_of(hazard: Hazard, hazards: Iterable[Hazard], version: Version) -> tuple[Hazard, ...]:
-    """The hazards that need no assumption beyond this one's, so that the same run meets them too."""
-    guards = hazard.trace.guards
-    base = guards.cost(hazard.guard)
-    return tuple(
-        other
-        for other in hazards
-        if other is not hazard
-        and version in other.versions
-        and (hazard.is_freed or not other.is_freed or other.kind is not Kind.CARRIED_GRAPH)
-        and (other.backward is not None or other.write.site.key == hazard.write.site.key)
-        and other.cost <= hazard.cost + 0.2
-        and guards.cost(guards.both(hazard.guard, other.guard)) <= base + 0.2
-    )
-
-
-def writes_of(hazards: Iterable[Hazard]) -> list[Write]:
-    """Every write that has to go: once the first is mended, the next would spoil the same save."""
-    return [
-        write
-        for hazard in hazards
-        for write in hazard.writes
-        if hazard.trace.guards.cost(hazard.trace.guards.both(hazard.guard, write.guard))
-        <= hazard.trace.guards.cost(hazard.guard) + 0.2
-    ]
+    return [*calls, *(view.site for view in views_to(fault.write.tensor)[-1:])]
 
 
 def finding_of(
-    tree: SourceTree, hazard: Hazard, companions: tuple[Hazard, ...], torch: Version | None, report: Report | None
+    tree: SourceTree,
+    fault: OverwrittenSave,
+    companions: tuple[OverwrittenSave, ...],
+    torch: Version | None,
+    report: Report | None,
 ) -> Finding:
-    facts, origin, write = facts_of(hazard, torch), hazard.origin, hazard.write.site
-    backward = hazard.backward.site if hazard.backward and not hazard.backward.assumed else None
+    facts, origin, write = facts_of(fault, torch), fault.origin, fault.write.site
+    backward = fault.backward.site if fault.backward and not fault.backward.assumed else None
     return Finding(
-        rule_for(hazard.kind, facts, report).id,
+        rule_for(fault.kind, facts, report).id,
         place_of(tree, write),
-        place_of(tree, hazard.save.site),
+        place_of(tree, fault.save.site),
         facts,
         place_of(tree, origin) if origin else None,
         place_of(tree, backward) if backward else None,
-        places_of(tree, _between(hazard), (write, hazard.save.site, origin)),
-        places_of(tree, (one.site for one in writes_of((hazard, *companions))), (write,)),
-        guesses=hazard.guesses,
+        places_of(tree, _between(fault), (write, fault.save.site, origin)),
+        places_of(tree, (one.site for one in writes_of((fault, *companions))), (write,)),
+        guesses=fault.guesses,
+        error=fault.error,
+        needs=fault.needs,
+        save_is_callers=CALLER_SAVES in fault.needs and fault.save.op == "unseen",
     )
+
+
+def with_fix(
+    finding: Finding,
+    search: Search,
+    entry: Entry,
+    fault: OverwrittenSave,
+    companions: tuple[OverwrittenSave, ...],
+    torch: Version,
+    is_stated: bool,
+) -> Finding:
+    known, strategies = tuple(search.runs[entry].faults), load_rules()[finding.rule].strategies
+    rerun = partial(search.runner.rerun, entry, fault.trace)
+    try:
+        result = propose(FixRequest(search.tree, fault, companions, known, strategies, torch, is_stated, rerun))
+    except Exception as error:
+        result = Refusal(f"While it made the patch, {gap_for(error).detail}.")
+    return replace(finding, fix=result) if isinstance(result, Fix) else replace(finding, no_fix_reason=result.reason)

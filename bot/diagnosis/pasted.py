@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Final
 
-from bot.analysis.hazards import Hazard
 from bot.model.diagnosis import Finding
 from bot.model.report import PASTED, Report
 from bot.source import SourceTree
 
 _SEPARATOR: Final = "\n# ---- next block ----\n"
-_SHORTEST_QUOTE: Final = 16
 
 
 def with_pasted_code(tree: SourceTree, report: Report) -> SourceTree:
@@ -19,15 +17,6 @@ def with_pasted_code(tree: SourceTree, report: Report) -> SourceTree:
         return tree
     text = _SEPARATOR.join(block.strip("\n") for block in report.code) + "\n"
     return tree.with_files({PASTED: text.encode(errors="replace")})
-
-
-def is_quoted(tree: SourceTree, hazard: Hazard) -> bool:
-    """Whether the pasted save and write are copied from a file of the repository, which is then to blame."""
-    sites = [site for site in (hazard.write.site, hazard.save.site) if site.path == PASTED]
-    lines = [tree.lines(PASTED)[site.line - 1].partition("#")[0].strip() for site in sites]
-    if sum(map(len, set(lines))) < _SHORTEST_QUOTE:
-        return False
-    return any(all(line in tree.text(path) for line in lines) for path in tree.python_paths)
 
 
 def corrected_code(finding: Finding) -> str | None:

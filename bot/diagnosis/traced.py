@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from bot.analysis.writers import may_write
 from bot.diagnosis.findings import place_at
-from bot.diagnosis.setting import RepoFrame, Setting
+from bot.judge.clues import Clues
+from bot.judge.frames import RepoFrame
 from bot.model.diagnosis import Facts, Finding, Fix, Place
 from bot.model.kinds import Kind
 from bot.model.report import Report
@@ -23,26 +23,22 @@ def _statement_at(tree: SourceTree, frame: RepoFrame) -> ast.stmt | None:
 
 def _can_write(statement: ast.stmt | None) -> bool:
     """Any call may be an in-place module or an optimizer's step."""
-    if statement is None:
-        return False
-    return (
-        isinstance(statement, ast.AugAssign)
-        or may_write(statement)
-        or any(isinstance(node, ast.Call) for node in ast.walk(statement))
-    )
+    nodes = list(ast.walk(statement)) if statement else []
+    stores = (node for node in nodes if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
+    return any(isinstance(node, ast.AugAssign | ast.Call) for node in nodes) or any(stores)
 
 
 def _place(tree: SourceTree, frame: RepoFrame) -> Place:
     return place_at(tree, frame.path, frame.line, frame.line, frame.function or "<module>")
 
 
-def traced_finding(tree: SourceTree, report: Report, setting: Setting) -> Finding | None:
+def traced_finding(tree: SourceTree, report: Report, clues: Clues) -> Finding | None:
     from bot.fixes import propose_for_line
 
-    writes = [frame for frame in setting.traced_writes if _can_write(_statement_at(tree, frame))]
-    if not writes or writes[0] != setting.traced_writes[0] or not setting.forward_frames:
+    writes = [frame for frame in clues.traced_writes if _can_write(_statement_at(tree, frame))]
+    if not writes or writes[0] != clues.traced_writes[0] or not clues.forward_frames:
         return None
-    first, saved = writes[0], setting.forward_frames[-1]
+    first, saved = writes[0], clues.forward_frames[-1]
     if saved.line > len(tree.lines(saved.path)):
         return None
     write = _place(tree, first)
@@ -53,7 +49,7 @@ def traced_finding(tree: SourceTree, report: Report, setting: Setting) -> Findin
         rule.id,
         write,
         _place(tree, saved),
-        Facts(writer="step()" if is_step else None, torch=setting.torch),
+        Facts(writer="step()" if is_step else None, torch=clues.torch),
         also=tuple(_place(tree, frame) for frame in dict.fromkeys(writes) if frame != first)[:8],
         clues=("the run-time trace names this line, and the line can write in place",),
         guesses=("the run-time trace is genuine and comes from this revision",),

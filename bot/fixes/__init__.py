@@ -1,4 +1,4 @@
-"""From a hazard to the smallest sound edit."""
+"""From a fault to the smallest sound edit."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from bot.source import SourceTree
 
 
 def propose(request: FixRequest) -> Fix | Refusal:
-    """A patch for the hazard and its companions, checked by the analysis."""
+    """A patch for the fault and its companions, checked by the analysis."""
     from bot.fixes.refusals import refusal_for
     from bot.fixes.search import find_fix
 
     try:
         return find_fix(request)
     except RecursionError:
-        return refusal_for(request.hazard)
+        return refusal_for(request.fault)
 
 
 def propose_for_line(tree: SourceTree, path: str, line: int) -> Fix | Refusal:

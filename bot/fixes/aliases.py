@@ -6,7 +6,8 @@ import ast
 import re
 from typing import Final
 
-from bot.analysis.events import Site, Write
+from bot.autograd.events import Write
+from bot.engine.sites import Site
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import Revision, is_part_of, is_tensor
 from bot.fixes.syntax import (
@@ -99,7 +100,7 @@ def _is_argument(write: Write) -> bool:
     storage, call = write.tensor.storage, write.site.call
     if not isinstance(call.definition, FUNCTIONS) or storage.root is None:
         return False
-    return storage.role == "argument" or all(site.call is not call for site in storage.root.site.stack())
+    return storage.role in ("argument", "unseen") or all(site.call is not call for site in storage.root.site.stack())
 
 
 def _is_kept_elsewhere(revision: Revision, write: Write, through: ast.expr | None) -> bool:

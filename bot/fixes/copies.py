@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 
-from bot.analysis.events import Forward, Load, Save, Storage
-from bot.analysis.hazards import Hazard, views_to
-from bot.analysis.ops import lookup
-from bot.analysis.values import Instance, Seq, Value
+from bot.autograd.events import Forward, Load, Save, Storage
+from bot.autograd.ops import lookup
+from bot.engine.values import Instance, Seq, Value
+from bot.faults.overwritten import OverwrittenSave, views_to
 from bot.fixes import rewrites
 from bot.fixes.aliases import doubts_about_keeping, is_observed
 from bot.fixes.editor import Editor
@@ -19,11 +19,11 @@ from bot.model.kinds import Strategy
 _METADATA = ("shape", "size", "dim", "ndim", "device", "dtype", "numel")
 
 
-def clone_saved(revision: Revision, hazard: Hazard) -> Plan:
-    save = hazard.save
+def clone_saved(revision: Revision, fault: OverwrittenSave) -> Plan:
+    save = fault.save
     if save.op == "unseen" or save.operand.startswith("running_"):  # batch norm has to update the originals
         raise Unfit
-    caveats = doubts_about_keeping(hazard.write)
+    caveats = doubts_about_keeping(fault.write)
     if save.operand == "result":
         summary = "Clone the result that autograd saves, so that the later write changes only the copy."
         return Plan(Strategy.CLONE_SAVED, _clone_result(revision, save), summary, caveats)
@@ -33,7 +33,7 @@ def clone_saved(revision: Revision, hazard: Hazard) -> Plan:
     places = [_clone_operand, _clone_module_input, _clone_by_position]
     for place in [_clone_module_input, *places] if is_shared else places:
         try:
-            return Plan(Strategy.CLONE_SAVED, place(revision, hazard), summary, caveats)
+            return Plan(Strategy.CLONE_SAVED, place(revision, fault), summary, caveats)
         except Unfit:
             continue
     raise Unfit
@@ -53,12 +53,12 @@ def _is_caller(call: Forward, save: Save) -> bool:
     return call.order < save.order <= call.end
 
 
-def _clone_module_input(revision: Revision, hazard: Hazard) -> list[Edit]:
+def _clone_module_input(revision: Revision, fault: OverwrittenSave) -> list[Edit]:
     """At the outermost call of a module that is given the tensor, and neither writes nor returns it."""
-    storage = hazard.save.tensor.storage
+    storage = fault.save.tensor.storage
     for call in revision.trace.forwards:
         node = call.site.node
-        if not _is_caller(call, hazard.save) or not isinstance(node, ast.Call) or call.result is None:
+        if not _is_caller(call, fault.save) or not isinstance(node, ast.Call) or call.result is None:
             continue
         if any(call.order < write.order <= call.end for write in storage.writes) or _holds(call.result, storage):
             continue
@@ -84,9 +84,9 @@ def _holds(value: Value, storage: Storage) -> bool:
     return any(tensor.storage is storage for tensor in tensors_of(value))
 
 
-def _clone_by_position(revision: Revision, hazard: Hazard) -> list[Edit]:
+def _clone_by_position(revision: Revision, fault: OverwrittenSave) -> list[Edit]:
     """For an operand that comes out of a dictionary or a call, where the op itself is written."""
-    save = hazard.save
+    save = fault.save
     node, op = save.site.node, lookup(save.op, revision.torch)
     if op is None or save.operand not in op.params or op.result == "inplace":
         raise Unfit
@@ -160,8 +160,8 @@ def _operand_from(editor: Editor, load: Load, save: Save) -> ast.expr | None:
     return None if node is load.node and editor.may_be_plain(node) else node
 
 
-def _clone_operand(revision: Revision, hazard: Hazard) -> list[Edit]:
-    save = hazard.save
+def _clone_operand(revision: Revision, fault: OverwrittenSave) -> list[Edit]:
+    save = fault.save
     site, storage = save.site, save.tensor.storage
     editor = revision.editor(site)
     # A clone would swallow a write that this very op makes to its operand.

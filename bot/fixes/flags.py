@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from typing import Final
 
-from bot.analysis.events import Site, Write
-from bot.analysis.hazards import Hazard
-from bot.analysis.values import Instance
+from bot.autograd.events import Write
+from bot.engine.sites import Site
+from bot.engine.values import Instance
+from bot.faults.overwritten import OverwrittenSave
 from bot.fixes import rewrites
 from bot.fixes.aliases import UNSEEN_CALLER, is_observed
 from bot.fixes.editor import Editor
@@ -100,14 +101,14 @@ def _has_own_literal(write: Write) -> bool:
     return is_direct and flag.node in (*call.args, *(keyword.value for keyword in call.keywords))
 
 
-def drop_flag(revision: Revision, hazard: Hazard) -> Plan:
-    if hazard.write.form != "flag":
+def drop_flag(revision: Revision, fault: OverwrittenSave) -> Plan:
+    if fault.write.form != "flag":
         raise Unfit
-    edit, uses = _flag_edit(revision, hazard.write)
+    edit, uses = _flag_edit(revision, fault.write)
     distinct = {(use.site.node, use.maker.node): use for use in uses}.values()
     if any(map(is_observed, uses)) or any(_is_called_for_effect(revision, use) for use in distinct):
         raise Unfit
-    is_borrowed = any(use.tensor.storage.role == "argument" for use in uses)
+    is_borrowed = any(use.tensor.storage.role in ("argument", "unseen") for use in uses)
     is_blanket = len({use.maker.node for use in uses}) > 1 and edit.text == "False"
     diverts = tuple(uses) if all(map(_has_own_literal, uses)) and revision.can_divert(uses) else ()
     caveats = (UNSEEN_CALLER,) if is_borrowed else ()
@@ -124,9 +125,9 @@ def _without_broadcast(editor: Editor, call: ast.Call) -> Edit:
     return editor.add_keyword(call, "broadcast_buffers=False")
 
 
-def no_broadcast(revision: Revision, hazard: Hazard) -> Plan:
-    made = hazard.write.constructed
-    if hazard.write.form != "broadcast" or made is None or not isinstance(made.node, ast.Call):
+def no_broadcast(revision: Revision, fault: OverwrittenSave) -> Plan:
+    made = fault.write.constructed
+    if fault.write.form != "broadcast" or made is None or not isinstance(made.node, ast.Call):
         raise Unfit
     if not any(word in called_name(made.node).lower() for word in ("parallel", "ddp")):
         raise Unfit  # a library wraps the model, and takes its options in a way of its own

@@ -6,8 +6,8 @@ import ast
 import re
 from typing import Final
 
-from bot.analysis.events import Write
-from bot.analysis.hazards import Hazard
+from bot.autograd.events import Write
+from bot.faults.overwritten import OverwrittenSave
 from bot.fixes import rewrites
 from bot.fixes.aliases import doubts_about_copying, is_read_again
 from bot.fixes.edits import Unfit
@@ -49,8 +49,8 @@ def _writes_an_item(revision: Revision, write: Write) -> bool:
     return any(other.form == "item" and other.site.statement is write.site.statement for other in revision.trace.writes)
 
 
-def out_of_place(revision: Revision, hazard: Hazard) -> Plan:
-    write = hazard.write
+def out_of_place(revision: Revision, fault: OverwrittenSave) -> Plan:
+    write = fault.write
     editor, node = revision.editor(write.site), write.site.node
     through: ast.expr | None
     if write.form == "augmented" and isinstance(node, ast.AugAssign) and not _writes_an_item(revision, write):
@@ -103,13 +103,13 @@ def _clone_argument(revision: Revision, write: Write) -> Plan:
     return Plan(Strategy.CLONE_BEFORE_WRITE, edits, rewrites.CLONE_FIRST, tuple(caveats), is_grave)
 
 
-def clone_before_write(revision: Revision, hazard: Hazard) -> Plan:
-    write = hazard.write
+def clone_before_write(revision: Revision, fault: OverwrittenSave) -> Plan:
+    write = fault.write
     if write.form == "flag":
         return _clone_argument(revision, write)
     editor, statement = revision.editor(write.site), write.site.statement
     # Where the statement saves what it then writes, it would save the clone.
-    if not isinstance(statement, SIMPLE_STATEMENTS) or is_part_of(hazard.save.site, write.site):
+    if not isinstance(statement, SIMPLE_STATEMENTS) or is_part_of(fault.save.site, write.site):
         raise Unfit
     holder = _holder(revision, write)
     if isinstance(write.site.node, ast.AugAssign) and editor.may_be_plain(holder):

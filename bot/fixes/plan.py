@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from bot.analysis.events import Load, Site, Storage, Trace, Write
-from bot.analysis.ops import lookup
-from bot.analysis.values import Choice, Maybe, Seq, Tensor, Unknown, Value
+from bot.autograd.events import Load, Storage, Tensor, Trace, Write
+from bot.autograd.ops import lookup
+from bot.engine.sites import Site
+from bot.engine.values import Choice, Maybe, Seq, Unknown, Value
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit
 from bot.model.kinds import Strategy
@@ -47,7 +48,7 @@ class Revision:
         return [other for other in self.trace.writes if other.site.node is write.site.node]
 
     def can_divert(self, writes: Sequence[Write]) -> bool:
-        """Whether their out-of-place forms save no operand, so that using those cannot make a new hazard."""
+        """Whether their out-of-place forms save no operand, so that using those cannot make a new fault."""
         names = {write.op.replace("_.", ".").removesuffix("_") for write in writes}
         ops = [lookup(name, self.torch, device) for name in names for device in ("cpu", "cuda")]
         is_tracked = all(write.node is not None for write in writes)
@@ -75,7 +76,7 @@ def options_of(value: Value) -> list[Value]:
 
 
 def as_tensor(value: Value | None) -> Tensor | None:
-    tensor = value.tensor if isinstance(value, Unknown) else value
+    tensor = value.foreign if isinstance(value, Unknown) else value
     return tensor if isinstance(tensor, Tensor) else None
 
 

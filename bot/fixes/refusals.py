@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from bot.analysis.hazards import Hazard
+from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.request import Refusal
 from bot.model.kinds import Kind
 
@@ -38,5 +38,5 @@ _BY_KIND: Final = {
 _NOTEBOOK: Final = " A notebook can be patched only where each line of code has a line of the file to itself."
 
 
-def refusal_for(hazard: Hazard) -> Refusal:
-    return Refusal(_BY_KIND.get(hazard.kind, _OVERWRITE) + _NOTEBOOK * hazard.write.site.path.endswith(".ipynb"))
+def refusal_for(fault: OverwrittenSave) -> Refusal:
+    return Refusal(_BY_KIND.get(fault.kind, _OVERWRITE) + _NOTEBOOK * fault.write.site.path.endswith(".ipynb"))

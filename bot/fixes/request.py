@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bot.analysis.events import Trace
-from bot.analysis.hazards import Hazard
+from bot.autograd.events import Trace
+from bot.faults.overwritten import OverwrittenSave
 from bot.model.kinds import Strategy
 from bot.model.versions import Version
 from bot.source import SourceTree
@@ -14,9 +14,9 @@ from bot.source import SourceTree
 
 class FixRequest(NamedTuple):
     tree: SourceTree
-    hazard: Hazard
-    companions: tuple[Hazard, ...]  # the other hazards that the same run would trip on, at any write
-    known: tuple[Hazard, ...]  # every hazard of the same trace, so that a new one can be told from an old one
+    fault: OverwrittenSave
+    companions: tuple[OverwrittenSave, ...]  # the other faults that the same run would trip on, at any write
+    known: tuple[OverwrittenSave, ...]  # every fault of the same trace, so that a new one can be told from an old one
     strategies: tuple[Strategy, ...]  # the rule's, in order of preference
     torch: Version  # the reporter's, stated or likeliest
     torch_is_stated: bool

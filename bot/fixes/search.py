@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final, NamedTuple
 
-from bot.analysis import costs
-from bot.analysis.events import Trace
-from bot.analysis.hazards import Hazard, find_hazards
+from bot import limits
+from bot.autograd import guesses
+from bot.autograd.events import Trace
+from bot.engine import costs
+from bot.faults.overwritten import OverwrittenSave, find_faults
 from bot.fixes import copies, flags, overwrites
 from bot.fixes.diff import unified_diff
 from bot.fixes.edits import Unfit, apply
@@ -21,8 +23,7 @@ from bot.model.kinds import Kind, Strategy
 from bot.rulebook.rules import rule_for
 from bot.source import SourceTree
 
-_MAX_ANALYSES: Final = 5
-_STRATEGIES: Final[dict[Strategy, Callable[[Revision, Hazard], Plan]]] = {
+_STRATEGIES: Final[dict[Strategy, Callable[[Revision, OverwrittenSave], Plan]]] = {
     Strategy.OUT_OF_PLACE: overwrites.out_of_place,
     Strategy.CLONE_BEFORE_WRITE: overwrites.clone_before_write,
     Strategy.CLONE_SAVED: copies.clone_saved,
@@ -41,20 +42,20 @@ _STILL_WRITTEN: Final = (
     "If that code saved it too, the error comes back, and the write has to go to a copy."
 )
 # An edit that keeps all values is right whichever options the run had. These guesses are about code that was not seen.
-_BLIND_GUESSES: Final = (costs.UNRESOLVED, costs.UNSEEN_CODE, costs.UNSEEN_OPTIMIZER, costs.UNSEEN_BACKWARD)
+_BLIND_GUESSES: Final = (costs.UNRESOLVED, *guesses.UP_TO_THE_CALLER, guesses.UNSEEN_OPTIMIZER, guesses.UNSEEN_BACKWARD)
 
 
 class _Patched(NamedTuple):
     tree: SourceTree
     plans: tuple[Plan, ...]
-    remaining: list[Hazard]
+    remaining: list[OverwrittenSave]
 
 
-def _plans(revision: Revision, hazard: Hazard, strategies: Sequence[Strategy]) -> Iterator[Plan]:
+def _plans(revision: Revision, fault: OverwrittenSave, strategies: Sequence[Strategy]) -> Iterator[Plan]:
     last_resorts = []
     for strategy in strategies:
         try:
-            plan = _STRATEGIES[strategy](revision, hazard)
+            plan = _STRATEGIES[strategy](revision, fault)
         except Unfit:
             continue
         if plan.is_last_resort:
@@ -64,23 +65,23 @@ def _plans(revision: Revision, hazard: Hazard, strategies: Sequence[Strategy]) -
     yield from last_resorts
 
 
-def _is_covered(hazard: Hazard, by: Hazard, plan: Plan) -> bool:
+def _is_covered(fault: OverwrittenSave, by: OverwrittenSave, plan: Plan) -> bool:
     if plan.strategy is Strategy.CLONE_SAVED:
-        return hazard.save.site.node is by.save.site.node and hazard.save.operand == by.save.operand
-    if plan.strategy is Strategy.DROP_FLAG and hazard.write.maker.node is not by.write.maker.node:
+        return fault.save.site.node is by.save.site.node and fault.save.operand == by.save.operand
+    if plan.strategy is Strategy.DROP_FLAG and fault.write.maker.node is not by.write.maker.node:
         return False  # one call of a Sequential runs several layers, each with a flag of its own
-    if hazard.write.site.node is by.write.site.node and plan.strategy is not Strategy.NO_BROADCAST:
+    if fault.write.site.node is by.write.site.node and plan.strategy is not Strategy.NO_BROADCAST:
         return True
     # Nothing observes the first write, so the later ones follow it into the copy.
-    follows = plan.strategy in (Strategy.OUT_OF_PLACE, Strategy.CLONE_BEFORE_WRITE) and hazard.write in by.writes
-    return follows and hazard.save.order < by.write.order
+    follows = plan.strategy in (Strategy.OUT_OF_PLACE, Strategy.CLONE_BEFORE_WRITE) and fault.write in by.writes
+    return follows and fault.save.order < by.write.order
 
 
 def _is_evident(unpatched: Comparison, trace: Trace, plans: Sequence[Plan]) -> bool:
     """Edits that only divert writes leave the rest of the trace as it is, so it shows their effect without a rerun."""
     if not all(plan.diverts for plan in plans):
         return False
-    return not unpatched.outstanding(find_hazards(trace, {write for plan in plans for write in plan.diverts}))
+    return not unpatched.outstanding(find_faults(trace, {write for plan in plans for write in plan.diverts}))
 
 
 class _Search:
@@ -88,24 +89,26 @@ class _Search:
         self.request = request
         self.analyses = 0
 
-    def _strategies(self, hazard: Hazard) -> Sequence[Strategy]:
-        is_like_ours = hazard.kind is self.request.hazard.kind
-        return self.request.strategies if is_like_ours else rule_for(hazard.kind).strategies
+    def _strategies(self, fault: OverwrittenSave) -> Sequence[Strategy]:
+        is_like_ours = fault.kind is self.request.fault.kind
+        return self.request.strategies if is_like_ours else rule_for(fault.kind).strategies
 
-    def _with_others(self, revision: Revision, first: Hazard, plan: Plan, others: Sequence[Hazard]) -> list[Plan]:
-        """Adds a plan for each further hazard whose edits fit beside those already chosen."""
+    def _with_others(
+        self, revision: Revision, first: OverwrittenSave, plan: Plan, others: Sequence[OverwrittenSave]
+    ) -> list[Plan]:
+        """Adds a plan for each further fault whose edits fit beside those already chosen."""
         chosen, tried = [(first, plan)], set()
-        for hazard in others:
-            place = (hazard.write.site.node, hazard.write.maker.node, hazard.save.site.node, hazard.save.operand)
-            if place in tried or any(_is_covered(hazard, *earlier) for earlier in chosen):
+        for fault in others:
+            place = (fault.write.site.node, fault.write.maker.node, fault.save.site.node, fault.save.operand)
+            if place in tried or any(_is_covered(fault, *earlier) for earlier in chosen):
                 continue
             tried.add(place)
             # A change to the training loop is planned on a trace that shows the change before it.
-            if hazard.kind in _WHOLE_LOOP and any(earlier.kind in _WHOLE_LOOP for earlier, _ in chosen):
+            if fault.kind in _WHOLE_LOOP and any(earlier.kind in _WHOLE_LOOP for earlier, _ in chosen):
                 continue
-            for extra in _plans(revision, hazard, self._strategies(hazard)):
+            for extra in _plans(revision, fault, self._strategies(fault)):
                 if self._patch(revision.tree, [*(plan for _, plan in chosen), extra], parse=False):
-                    chosen.append((hazard, extra))
+                    chosen.append((fault, extra))
                     break
         return [plan for _, plan in chosen]
 
@@ -118,14 +121,14 @@ class _Search:
         return patched if not parse or all(parses_as_well(tree, patched, path) for path in files) else None
 
     def mend(self, state: _Patched) -> _Patched | None:
-        """Removes the first remaining hazard and as many of the others as it can, without making a new one."""
+        """Removes the first remaining fault and as many of the others as it can, without making a new one."""
         request, (first, *others) = self.request, state.remaining
         revision = Revision(state.tree, first.trace, request.torch, request.torch_is_stated)
         before = Comparison(request, state.tree)
-        old = {before.key_of(hazard) for hazard in state.remaining}
+        old = {before.key_of(fault) for fault in state.remaining}
         partial = None
         for plan in _plans(revision, first, self._strategies(first)):
-            if self.analyses >= _MAX_ANALYSES:
+            if self.analyses >= min(limits.PATCH_RERUNS, max(limits.PATCH_STEPS // (first.trace.steps + 1), 2)):
                 break
             plans = self._with_others(revision, first, plan, others)
             tree = self._patch(state.tree, plans)
@@ -137,9 +140,9 @@ class _Search:
             trace, after = request.reanalyse(tree), Comparison(request, tree)
             if not after.got_as_far(trace):
                 continue
-            remaining = after.outstanding(find_hazards(trace))
+            remaining = after.outstanding(find_faults(trace))
             result = _Patched(tree, (*state.plans, *plans), remaining)
-            keys = {after.key_of(hazard) for hazard in remaining}
+            keys = {after.key_of(fault) for fault in remaining}
             if not remaining:
                 return result
             if before.key_of(first) in keys:
@@ -166,15 +169,18 @@ def fix_from(tree: SourceTree, patched: SourceTree, plans: Sequence[Plan], cavea
 
 
 def find_fix(request: FixRequest) -> Fix | Refusal:
-    hazard = request.hazard
+    fault = request.fault
     companions = sorted(
-        (one for one in request.companions if is_credible(one, hazard)), key=lambda other: other.write.order
+        (one for one in request.companions if is_credible(one, fault)), key=lambda other: other.write.order
     )
-    result = _Search(request).mend(_Patched(request.tree, (), [hazard, *companions]))
+    result = _Search(request).mend(_Patched(request.tree, (), [fault, *companions]))
     if result is None:
-        return refusal_for(hazard)
-    caveats = [f"It rests on the guess that {guess}." for guess in hazard.guesses if guess in _BLIND_GUESSES]
-    is_kept = result.plans[0].strategy is Strategy.CLONE_SAVED and hazard.write.tensor.storage.role == "argument"
+        return refusal_for(fault)
+    caveats = [f"It rests on the guess that {guess}." for guess in fault.guesses if guess in _BLIND_GUESSES]
+    is_kept = result.plans[0].strategy is Strategy.CLONE_SAVED and fault.write.tensor.storage.role in (
+        "argument",
+        "unseen",
+    )
     caveats += [_STILL_WRITTEN] if is_kept else []
     caveats += [_INCOMPLETE] if result.remaining else []
     return fix_from(request.tree, result.tree, result.plans, caveats)

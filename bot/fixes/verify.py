@@ -7,41 +7,47 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Final
 
-from bot.analysis.events import Site, Trace, ancestors
-from bot.analysis.hazards import Hazard
+from bot.autograd.events import Trace, ancestors
+from bot.engine.sites import Site
+from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.request import FixRequest
+from bot.model.gaps import GapKind
 from bot.model.kinds import Kind
 from bot.source import SourceTree
 
 _Line = tuple[str, int]
 _Key = tuple[_Line, ...]
-_SAME_RUN: Final = 0.2  # the margin of cost within which a hazard belongs to the reported run
+_SAME_RUN: Final = 0.2  # the margin of cost within which a fault belongs to the reported run
 
 
 def parses_as_well(before: SourceTree, after: SourceTree, path: str) -> bool:
     return after.parse(path) is not None and (before.was_repaired(path) or not after.was_repaired(path))
 
 
-def _key(hazard: Hazard, line_of: Callable[[Site], _Line] = lambda site: site.key) -> _Key:
+def _key(fault: OverwrittenSave, line_of: Callable[[Site], _Line] = lambda site: site.key) -> _Key:
     """The write comes first. One step can spoil one save for several losses, and each needs a fix of its own."""
-    backward = hazard.backward.site.stack() if hazard.backward and hazard.write.form == "step" else []
-    return tuple(map(line_of, (hazard.write.site, hazard.save.site, *backward)))
+    backward = fault.backward.site.stack() if fault.backward and fault.write.form == "step" else []
+    return tuple(map(line_of, (fault.write.site, fault.save.site, *backward)))
 
 
-def is_credible(hazard: Hazard, reported: Hazard) -> bool:
+def is_credible(fault: OverwrittenSave, reported: OverwrittenSave) -> bool:
     """A carried graph that was already freed raises another error, so it is more likely our own imprecision."""
 
-    def is_spent(one: Hazard) -> bool:
+    def is_spent(one: OverwrittenSave) -> bool:
         first = one.save.node.first_backward
         return one.kind is Kind.CARRIED_GRAPH and first is not None and first is not one.backward and not first.retains
 
-    return is_spent(reported) or not is_spent(hazard)
+    return is_spent(reported) or not is_spent(fault)
 
 
 def _trained(trace: Trace) -> int:
     """How many of the optimizers' parameters get a gradient."""
     stepped = {one for update in trace.updates if update.action == "step" for one in update.parameters}
     return len(stepped & {node.leaf for node in ancestors([root for one in trace.backwards for root in one.roots])})
+
+
+def _failures(trace: Trace) -> int:
+    return sum(gap.kind is GapKind.INTERNAL_ERROR for gap in trace.record.gaps)
 
 
 class Comparison:
@@ -63,40 +69,40 @@ class Comparison:
             }
         return path, self._origins[path].get(site.line, 0)
 
-    def key_of(self, hazard: Hazard) -> _Key:
-        return _key(hazard, self.line_of)
+    def key_of(self, fault: OverwrittenSave) -> _Key:
+        return _key(fault, self.line_of)
 
     def got_as_far(self, trace: Trace) -> bool:
-        """A hazard also vanishes when the run breaks off, when nothing is trained, or for another error."""
-        before = self.request.hazard.trace
-        if len(trace.failures) > len(before.failures) or _trained(trace) < _trained(before):
+        """A fault also vanishes when the run breaks off, when nothing is trained, or for another error."""
+        before = self.request.fault.trace
+        if _failures(trace) > _failures(before) or _trained(trace) < _trained(before):
             return False
 
         def backwards(run: Trace, meeting_freed: bool) -> Counter[tuple[str, str]]:
             sites = {one.site.node: one.site for one in run.backwards if one.meets_freed or not meeting_freed}
             return Counter((site.path, site.call.function) for site in sites.values())
 
-        failing = self.request.hazard.backward
+        failing = self.request.fault.backward
         missing = backwards(before, False) - backwards(trace, False)
         if before.exhausted and failing:  # a budget ends a little earlier or later in an edited program
             return (failing.site.path, failing.site.call.function) not in missing
         is_cut_short = trace.exhausted and not before.exhausted
         return not (missing or is_cut_short or backwards(trace, True) - backwards(before, True))
 
-    def outstanding(self, hazards: list[Hazard]) -> list[Hazard]:
-        """The hazards that the patch should have removed, and those that it made."""
+    def outstanding(self, faults: list[OverwrittenSave]) -> list[OverwrittenSave]:
+        """The faults that the patch should have removed, and those that it made."""
         request = self.request
-        ours = (request.hazard, *request.companions)
+        ours = (request.fault, *request.companions)
         wanted, known = set(map(_key, ours)), set(map(_key, request.known))
-        known_writes = {write.site.key for hazard in request.known for write in hazard.writes}
+        known_writes = {write.site.key for fault in request.known for write in fault.writes}
         found = []
-        for hazard in hazards:
-            key = self.key_of(hazard)
-            if request.torch not in hazard.versions or (hazard.backward is None and key not in wanted):
+        for fault in faults:
+            key = self.key_of(fault)
+            if request.torch not in fault.versions or (fault.backward is None and key not in wanted):
                 continue
-            if not is_credible(hazard, request.hazard):
+            if not is_credible(fault, request.fault):
                 continue
-            is_likely = hazard.cost <= request.hazard.cost + _SAME_RUN
+            is_likely = fault.cost <= request.fault.cost + _SAME_RUN
             if (key in wanted or key not in known) if is_likely else key[0] not in known_writes:
-                found.append(hazard)
+                found.append(fault)
         return found

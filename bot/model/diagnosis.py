@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from bot.model.kinds import Strategy
+from bot.model.kinds import Error, Strategy
+from bot.model.outcomes import Coverage, Ruling
 from bot.model.report import Report
 
 
@@ -68,7 +69,7 @@ class Facts:
 class Finding:
     rule: str
     write: Place
-    saved_at: Place
+    saved_at: Place | None  # None only for an error that involves no save
     facts: Facts
     origin: Place | None = None
     backward_at: Place | None = None
@@ -81,6 +82,11 @@ class Finding:
     no_fix_reason: str | None = None  # why no diff is offered, in our own words
     replay: Replay | None = None
     traced_only: bool = False  # it rests on a pasted trace block alone
+    error: Error = Error.OVERWRITTEN_SAVE
+    needs: tuple[str, ...] = ()  # for a latent write: those of the guesses that are up to the caller
+    save_is_callers: bool = False  # `saved_at` is only where the function that is handed the tensor begins
+    against: tuple[str, ...] = ()  # what in the report contradicts it, in our own words
+    if_called: str | None = None  # the reporter's script is not shown, and would have to call this: repository text
 
 
 @dataclass(frozen=True)
@@ -104,3 +110,20 @@ class Diagnosis:
     fixed_in: str | None = None  # the first tag without the fault; None when only the default branch has the fix
     unreadable: tuple[tuple[str, str], ...] = ()  # (path, reason) of files that could not be read
     limits: tuple[str, ...] = ()  # budgets and limits that made this a partial answer, in our own words
+    coverage: Coverage = field(default_factory=Coverage)
+
+    @property
+    def error(self) -> Error | None:
+        return Error.OVERWRITTEN_SAVE if self.report.detected else None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What the check of one line found."""
+
+    path: str
+    line: int
+    ruling: Ruling
+    finding: Finding | None = None
+    predicted: str | None = None  # the details of the message that it would raise
+    fits: bool | None = None  # whether that agrees with a report, if one was given

@@ -6,6 +6,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
+class Error(StrEnum):
+    """Which of torch's errors a fault raises."""
+
+    OVERWRITTEN_SAVE = "overwritten-save"
+
+
 class Kind(StrEnum):
     OUTPUT_WRITE = "output-write"  # y = relu(x); y += 1
     INPLACE_FLAG = "inplace-flag"  # a module or function with inplace=True does the write
@@ -35,7 +41,7 @@ class Strategy(StrEnum):
 
 @dataclass(frozen=True)
 class Chain:
-    """A hazard as op names alone, so that replay never sees repository code or issue text."""
+    """A fault as op names alone, so that replay never sees repository code or issue text."""
 
     kind: Kind
     saver: str | None  # key in the op table; None for a custom Function or a guess

@@ -64,6 +64,7 @@ class Report:
     places: tuple[Frame, ...] = ()  # lines named in prose or by permalink; often the backward call, seldom the write
     reporter: str | None = None  # whose report this is, if it came from a thread
     limits: tuple[str, ...] = ()  # one sentence for each limit that left part of the text unread
+    quoted: tuple[str, ...] = ()  # code spans in the prose
 
     @property
     def detected(self) -> bool:

@@ -17,7 +17,8 @@ def render_annotations(scan: Scan) -> str:
 def paragraphs(alarm: Alarm) -> list[str]:
     """What an alarm says where it is shown on its own line."""
     finding, advice = alarm.finding, wording.advice_for(alarm.finding)
-    parts = [f"This overwrites a tensor saved at {one_line(finding.saved_at.path)}:{finding.saved_at.line}."]
+    saved = finding.saved_at
+    parts = [f"This overwrites a tensor saved at {one_line(saved.path)}:{saved.line}." if saved else "This line fails."]
     if origin := finding.origin:
         parts[0] += f" The write is set up at {one_line(origin.path)}:{origin.line}."
     change = f"Fix ({finding.fix.safety}): {wording.sentence(finding.fix.summary)}" if finding.fix else advice.change

@@ -6,7 +6,8 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from bot.model.diagnosis import Diagnosis, Finding, Fix, Place
+from bot.model.diagnosis import Diagnosis, Explanation, Finding, Fix, Place
+from bot.model.outcomes import Outcome
 from bot.model.report import ErrorMessage, Report
 from bot.render.markdown import Permalink, render_comment
 
@@ -19,6 +20,7 @@ def render_json(diagnosis: Diagnosis, permalink: Permalink | None = None) -> str
     answer = {
         "schema": SCHEMA,
         "detected": diagnosis.report.detected,
+        "error": diagnosis.error,
         "verdict": diagnosis.verdict.value,
         "report": _report(diagnosis.report),
         "findings": [finding_json(finding) for finding in diagnosis.findings],
@@ -29,7 +31,27 @@ def render_json(diagnosis: Diagnosis, permalink: Permalink | None = None) -> str
         "fixed_in": diagnosis.fixed_in,
         "unreadable": [{"path": path, "reason": reason} for path, reason in diagnosis.unreadable],
         "limits": diagnosis.limits,
+        "coverage": {
+            "writes": diagnosis.coverage.writes,
+            **{one.value: diagnosis.coverage.count(one) for one in Outcome if one is not Outcome.NOT_A_WRITE},
+        },
         "comment": render_comment(diagnosis, permalink) or None,
+    }
+    return json.dumps(answer, indent=2) + "\n"
+
+
+def render_explanation(explanation: Explanation) -> str:
+    ruling = explanation.ruling
+    answer = {
+        "schema": SCHEMA,
+        "path": explanation.path,
+        "line": explanation.line,
+        "outcome": ruling.outcome,
+        "reason": ruling.reason,
+        "gaps": [gap._asdict() for gap in ruling.gaps],
+        "predicted": explanation.predicted,
+        "fits": explanation.fits,
+        "finding": explanation.finding and finding_json(explanation.finding),
     }
     return json.dumps(answer, indent=2) + "\n"
 
@@ -39,13 +61,15 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "rule": finding.rule,
         **_place(finding.write),
         "origin": finding.origin and _place(finding.origin),
-        "saved_at": _place(finding.saved_at),
+        "saved_at": finding.saved_at and _place(finding.saved_at),
         "backward_at": finding.backward_at and _place(finding.backward_at),
         "via": [_place(place) for place in finding.via],
         "also": [_place(place) for place in finding.also],
         "twins": [_place(place) for place in finding.twins],
         "clues": finding.clues,
         "guesses": finding.guesses,
+        "against": finding.against,
+        "if_called": finding.if_called,
         "fix": finding.fix and _fix(finding.fix),
         "no_fix_reason": finding.no_fix_reason,
         "replay": finding.replay and asdict(finding.replay),

@@ -16,7 +16,8 @@ from bot.model.diagnosis import Facts, FileChange, Finding, Fix, Place
 from bot.model.scan import Alarm, Scan
 from bot.render.annotations import paragraphs
 from bot.render.escape import one_line, visible
-from bot.rulebook.rules import Rule, explain, load_rules
+from bot.rulebook.rule import Rule
+from bot.rulebook.rules import explain, load_rules
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 # Brackets would make a link, and braces a placeholder.

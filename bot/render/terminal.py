@@ -2,37 +2,30 @@
 
 from __future__ import annotations
 
-import io
-import re
-import sys
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
-from bot.model.diagnosis import Diagnosis, Facts, Finding, Place, Verdict
+from bot.model.diagnosis import Diagnosis, Explanation, Facts, Finding, Place, Verdict
+from bot.model.outcomes import Outcome
 from bot.model.report import PASTED
 from bot.render import wording
-from bot.render.escape import one_line, visible
+from bot.render.escape import code, one_line, visible
+from bot.render.page import Page, styled
+from bot.rulebook.rule import Rule
 from bot.rulebook.rules import explain
 
-if TYPE_CHECKING:
-    from bot.rulebook.rules import Rule
-
-_MAX_WIDTH = 100
-_MAX_LISTED = 10
 _MAX_FRAME_LINES = 8
 _MAX_CODE_WIDTH = 200
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-_CODE_OR_BOLD = re.compile(r"(`+)(.+?)\1(?!`)|\*\*(.+?)\*\*")
 
 
 def print_diagnosis(
     diagnosis: Diagnosis, console: Console | None = None, *, suggest_apply: bool = False, traced_here: bool = False
 ) -> None:
-    page = _Page(console)
+    page = Page(console)
     if not diagnosis.report.detected:
         page.heading("not-detected", "this is not PyTorch's in-place modification error.", "bold")
         hint = "Screenshots cannot be read. " if diagnosis.report.has_screenshot else ""
@@ -58,22 +51,44 @@ def print_diagnosis(
 
 def print_finding(finding: Finding, console: Console | None = None) -> None:
     """One finding by itself: its code frames, cause and fix."""
-    page = _Page(console)
+    page = Page(console)
     page.heading(finding.rule, _claim(finding), "bold red")
     advice = wording.advice_for(finding)
     _print_frames(page, finding, advice)
     _print_fix(page, finding, advice)
 
 
+def print_explanation(explanation: Explanation, console: Console | None = None) -> None:
+    page, ruling, finding = Page(console), explanation.ruling, explanation.finding
+    style = {Outcome.CONFIRMED: "bold red", Outcome.REFUTED: "bold green"}.get(ruling.outcome, "bold yellow")
+    page.heading(ruling.outcome.value, one_line(f"{explanation.path}:{explanation.line}"), style)
+    page.say(wording.sentence(ruling.reason))
+    if finding:
+        advice = wording.advice_for(finding)
+        _print_frames(page, finding, advice)
+        page.listing("Predicted message", [Text(one_line(explanation.predicted or ""))])
+        if explanation.fits is not None:
+            page.say(f"**That {'fits' if explanation.fits else 'does not fit'} the report.**")
+        _print_fix(page, finding, advice)
+        page.listing("What matched", map(wording.sentence, finding.clues))
+        page.listing("What speaks against it", map(wording.sentence, finding.against))
+        called = (
+            [f"Some script calls {code(finding.if_called)}, and trains on its result."] if finding.if_called else []
+        )
+        page.listing("What was assumed", [*called, *map(wording.sentence, finding.guesses)])
+    gaps = (f"{gap.path}{f':{gap.line}' * bool(gap.line)}: {gap.detail}".removeprefix(": ") for gap in ruling.gaps)
+    page.listing("What could not be seen", (Text(one_line(gap)) for gap in gaps))
+
+
 def print_rules(rules: Iterable[Rule], console: Console | None = None) -> None:
-    page, listed = _Page(console), list(rules)
+    page, listed = Page(console), list(rules)
     width = max((len(rule.id) for rule in listed), default=0)
-    page.block(Text.assemble((rule.id.ljust(width + 2), "bold"), _styled(rule.title)) for rule in listed)
+    page.block(Text.assemble((rule.id.ljust(width + 2), "bold"), styled(rule.title)) for rule in listed)
     page.say("`inplace-doctor rules ID` explains one, with examples.")
 
 
 def print_rule(rule: Rule, console: Console | None = None) -> None:
-    page, text = _Page(console), explain(rule.id, Facts())
+    page, text = Page(console), explain(rule.id, Facts())
     page.heading(rule.id, rule.title, "bold")
     page.say(text.cause)
     page.say(f"**What to change:** {text.change}")
@@ -84,7 +99,7 @@ def print_rule(rule: Rule, console: Console | None = None) -> None:
     page.listing("References", map(Text, rule.references))
 
 
-def _print_cause(page: _Page, finding: Finding, diagnosis: Diagnosis) -> None:
+def _print_cause(page: Page, finding: Finding, diagnosis: Diagnosis) -> None:
     if diagnosis.verdict is Verdict.ALREADY_FIXED:
         fixed = f"in {one_line(diagnosis.fixed_in)}" if diagnosis.fixed_in else "in the current code"
         page.heading("already-fixed", f"this is fixed {fixed}.", "bold green")
@@ -95,8 +110,9 @@ def _print_cause(page: _Page, finding: Finding, diagnosis: Diagnosis) -> None:
     _print_finding(page, finding, diagnosis)
 
 
-def _print_finding(page: _Page, finding: Finding, diagnosis: Diagnosis) -> None:
+def _print_finding(page: Page, finding: Finding, diagnosis: Diagnosis) -> None:
     advice = wording.advice_for(finding, diagnosis.report.tried, likely=diagnosis.verdict is Verdict.SUSPECTS)
+    page.say(wording.doubts(finding))
     _print_frames(page, finding, advice)
     if diagnosis.verdict is not Verdict.ALREADY_FIXED:
         _print_fix(page, finding, advice, diagnosis.pasted.corrected if diagnosis.pasted else None)
@@ -107,30 +123,33 @@ def _print_finding(page: _Page, finding: Finding, diagnosis: Diagnosis) -> None:
     page.listing("What was assumed", map(wording.sentence, finding.guesses))
 
 
-def _print_unlocated(page: _Page, diagnosis: Diagnosis) -> None:
+def _print_unlocated(page: Page, diagnosis: Diagnosis) -> None:
     advice = wording.general_advice(diagnosis)
     page.heading("unlocated", "no line in this repository could be tied to this error.", "bold yellow")
-    page.say(wording.where_else(diagnosis))
+    summary, reasons = wording.accounting(diagnosis.coverage)
+    page.say(f"{summary} {wording.where_else(diagnosis)}".strip())
+    page.listing("Why", reasons)
     page.say(f"{advice.cause} {advice.change}")
     _print_tracer(page)
     page.say(advice.why_now)
 
 
-def _print_tracer(page: _Page) -> None:
+def _print_tracer(page: Page) -> None:
     page.say("**To find the line**, run your own command under the tracer:")
     page.block([Text("    inplace-doctor trace -- python train.py ARGS", "cyan")])
 
 
-def _print_frames(page: _Page, finding: Finding, advice: wording.Advice) -> None:
+def _print_frames(page: Page, finding: Finding, advice: wording.Advice) -> None:
     if finding.origin:
         page.block(_frame(finding.origin, "set up here", "yellow"))
-    page.block(_frame(finding.saved_at, "saved here", "blue"))
+    if finding.saved_at:
+        page.block(_frame(finding.saved_at, "handed in here" if finding.save_is_callers else "saved here", "blue"))
     page.block(_frame(finding.write, "overwritten here", "red"))
     page.say(advice.cause)
     page.listing("The same run would then fail on", (Text(_where(place)) for place in finding.also))
 
 
-def _print_fix(page: _Page, finding: Finding, advice: wording.Advice, corrected: str | None = None) -> None:
+def _print_fix(page: Page, finding: Finding, advice: wording.Advice, corrected: str | None = None) -> None:
     fix = finding.fix
     if fix:
         page.say(f"**Fix ({fix.safety}):** {wording.sentence(fix.summary)}")
@@ -146,7 +165,10 @@ def _print_fix(page: _Page, finding: Finding, advice: wording.Advice, corrected:
 
 
 def _claim(finding: Finding, verb: str = "overwrites") -> str:
-    return f"{_where(finding.write)} {verb} a tensor saved at {_where(finding.saved_at)}"
+    start = f"if your script calls {one_line(finding.if_called)}, " if finding.if_called else ""
+    if finding.saved_at is None or finding.save_is_callers:
+        return start + wording.claim(finding, _where)
+    return f"{start}{_where(finding.write)} {verb} a tensor saved at {_where(finding.saved_at)}"
 
 
 def _where(place: Place) -> str:
@@ -178,52 +200,3 @@ def _frame(place: Place, label: str, colour: str) -> list[Text]:
             underline = " " * (len(row) - len(row.lstrip())) + "^" * max(code.cell_len, 1)
             frame.append(Text.assemble((f"    {'':>{width}} | ", "dim"), (f"{underline} {label}", f"bold {colour}")))
     return frame
-
-
-def _styled(markdown: str) -> Text:
-    """Our own sentences use only code spans and bold. Backticks stay, for readers without colour."""
-    markdown = visible(markdown)
-    text, position = Text(), 0
-    for match in _CODE_OR_BOLD.finditer(markdown):
-        text.append(markdown[position : match.start()])
-        text.append(match[3] or match[0], "bold" if match[3] else "cyan")
-        position = match.end()
-    return text.append(markdown[position:])
-
-
-class _Page:
-    """Paragraphs with a blank line between them. Prose is wrapped; code and paths never are."""
-
-    def __init__(self, console: Console | None) -> None:
-        if console is None and isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks the source's characters
-        self._console = console or Console()
-        self._started = False
-
-    def block(self, lines: Iterable[Text]) -> None:
-        if rows := list(lines):
-            self._console.print(Text("\n").join([Text()] * self._started + rows), soft_wrap=True)
-            self._started = True
-
-    def heading(self, label: str, claim: str, style: str) -> None:
-        self.block([Text.assemble((f"{label}: ", style), (claim, "bold"))])
-
-    def say(self, markdown: str) -> None:
-        if markdown:
-            self.block(self._wrap(_styled(markdown)))
-
-    def listing(self, heading: str, items: Iterable[str | Text]) -> None:
-        entries = list(items)
-        rows = [Text(f"{heading}:", "bold")] if entries else []
-        for entry in entries[:_MAX_LISTED]:
-            lines = [entry] if isinstance(entry, Text) else self._wrap(_styled(entry), indent=4)
-            rows += [Text("    " if index else "  - ") + line for index, line in enumerate(lines)]
-        if len(entries) > _MAX_LISTED:
-            rows.append(Text(f"  - and {len(entries) - _MAX_LISTED} more"))
-        self.block(rows)
-
-    def _wrap(self, text: Text, indent: int = 0) -> list[Text]:
-        lines = list(text.wrap(self._console, max(min(self._console.width, _MAX_WIDTH) - indent, 20)))
-        for line in lines:
-            line.rstrip()
-        return lines

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-from bot.model.diagnosis import Diagnosis, Finding, Verdict
-from bot.render.escape import prose
+from bot.model.diagnosis import Diagnosis, Finding, Place, Verdict
+from bot.model.outcomes import Coverage, Outcome
+from bot.render.escape import code, prose
 from bot.rulebook.rules import explain
 
 # How a rule's text would recommend each thing that a reporter can have tried.
@@ -17,6 +19,16 @@ _RECOMMENDS = {
     "retain-graph": r"retain_graph",
     "clone": r"\bclon(?:e|ing)",
 }
+
+
+_OUTCOMES = {
+    Outcome.REFUTED: "ruled out",
+    Outcome.CONFIRMED: "able to fail, but not as reported",
+    Outcome.LATENT: "dependent on the caller",
+    Outcome.UNKNOWN: "not settled",
+    Outcome.UNCHECKED: "not checked",
+}
+_MOST_REASONS = 2
 
 
 class Advice(NamedTuple):
@@ -65,6 +77,48 @@ def where_else(diagnosis: Diagnosis) -> str:
     if diagnosis.outside:
         return "The traceback runs through code that is not in the repository, so the write may be there."
     return "The write may be in your own changes." if diagnosis.report.own_changes else ""
+
+
+def claim(finding: Finding, link: Callable[[Place], str]) -> str:
+    """What the line does, without a full stop."""
+    if finding.saved_at is None:
+        return f"{link(finding.write)} causes this error"
+    if finding.save_is_callers:
+        return f"{link(finding.write)} overwrites its argument, which the caller may have saved for the backward pass"
+    return f"{link(finding.write)} overwrites a tensor that {link(finding.saved_at)} saved for the backward pass"
+
+
+def suspicion(finding: Finding, link: Callable[[Place], str]) -> str:
+    if finding.saved_at is None or finding.save_is_callers:
+        return claim(finding, link).replace(" causes ", " may cause ")
+    return f"{link(finding.write)} may overwrite a tensor saved at {link(finding.saved_at)}"
+
+
+def condition(finding: Finding) -> str:
+    """The start of a sentence, where the reporter's script is not shown."""
+    return f"If your script calls {code(finding.if_called)}, " if finding.if_called else ""
+
+
+def doubts(finding: Finding) -> str:
+    """What keeps a suspect from being the answer."""
+    needs = f"It fails only if {' and '.join(finding.needs)}." if finding.needs else ""
+    against = f"Against it: {'; '.join(finding.against)}." if finding.against else ""
+    return f"{needs} {against}".strip()
+
+
+def accounting(coverage: Coverage) -> tuple[str, list[str]]:
+    """What was ruled out and what could not be seen: a sentence, and the commonest reasons."""
+    if not coverage.writes:
+        return "", []
+    counts = [(coverage.count(outcome), outcome, phrase) for outcome, phrase in _OUTCOMES.items()]
+    lines = "1 line may" if coverage.writes == 1 else f"{coverage.writes:,} lines may"
+    parts = ", ".join(f"{count:,} {phrase}" for count, _, phrase in counts if count)
+    reasons = [
+        f"{count:,} {phrase}: {reason}."
+        for _, outcome, phrase in counts
+        for reason, count in coverage.reasons(outcome)[:_MOST_REASONS]
+    ]
+    return f"{lines} write in place here: {parts}.", reasons
 
 
 def sentence(text: str) -> str:

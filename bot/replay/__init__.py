@@ -1,4 +1,4 @@
-"""Runs a hazard's op chain on real torch. Importing this package does not import torch."""
+"""Runs a fault's op chain on real torch. Importing this package does not import torch."""
 
 # The probe in this package also runs beside old torch builds, on Python 3.8, so nothing is imported up here.
 from __future__ import annotations

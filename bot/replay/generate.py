@@ -1,4 +1,4 @@
-"""Rewrites the generated files of bot/analysis/ops from real torch.
+"""Rewrites the generated files of bot/autograd/ops from real torch.
 
 `python -m bot.replay.generate` probes the installed torch for table.json. Given the interpreters of environments
 with older releases, it also probes each of them for history.json.
@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from bot.analysis.ops.data import FOLDER, load, release
+from bot.autograd.ops.data import FOLDER, load, release
 from bot.replay.probe import measure, node_names, saved_by_hooks
 from bot.replay.samples import SAMPLES
 

@@ -1,4 +1,4 @@
-"""The miniature of a hazard in which tensor ops overwrite a saved tensor."""
+"""The miniature of a fault in which tensor ops overwrite a saved tensor."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from bot.analysis.ops import Op
+from bot.autograd.ops import Op
 from bot.model.kinds import Chain, Strategy
 from bot.replay.parts import Miniature, apply, call, make_leaves, out_of_place, score, viewed
 from bot.replay.samples import SAMPLES

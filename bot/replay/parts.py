@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bot.analysis.ops import Op
+from bot.autograd.ops import Op
 from bot.model.kinds import Chain
 from bot.replay.samples import SAMPLES, Sample
 from bot.replay.samples.model import Operand

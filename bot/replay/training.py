@@ -1,4 +1,4 @@
-"""The miniatures of hazards in which an optimizer's step overwrites a saved weight.
+"""The miniatures of faults in which an optimizer's step overwrites a saved weight.
 
 Each trains for a few iterations with real optimizers. Its reference uses none: it differentiates each loss for its
 own parameters, and subtracts.
@@ -12,7 +12,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from bot.analysis.ops import Op
+from bot.autograd.ops import Op
 from bot.model.kinds import Chain, Kind, Strategy
 from bot.replay.parts import Miniature, Program, call, make_leaves, score, viewed
 from bot.replay.samples import SAMPLES

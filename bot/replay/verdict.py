@@ -10,8 +10,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from bot.analysis.ops import Op, lookup, probed_releases
-from bot.analysis.ops.data import release
+from bot.autograd.ops import Op, lookup, probed_releases
+from bot.autograd.ops.data import release
 from bot.model.diagnosis import Replay
 from bot.model.kinds import Chain, Strategy
 from bot.model.versions import Version

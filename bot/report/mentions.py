@@ -49,6 +49,7 @@ _SET_TO = Pattern(
 _FLAG = Pattern(r"(?<![\w-])--(?<name>[A-Za-z][\w-]{1,40}+)(?:[= ](?!-)(?<value>[\w-]{1,40}+(?:\.\d{1,6})?))?", ("--",))
 _YAML_LINE = Pattern(r"""( *+)([A-Za-z_]\w{0,40}+):(?: ++['"]?([\w.-]{1,60}+)['"]?| ++[^\s#].*)? *+(?:#.*)?$""")
 _REMEDIES = {"inplace", "retain_graph", "broadcast_buffers"}  # what people try afterwards, not what they ran
+_CODE_SPAN = Pattern(r"(?<!`)`([^`\n]{3,200}+)`", ("`",))
 _PACKAGE_LINE = Pattern(r"^\[(?:pip3?|conda)\].*", ("[pip", "[conda"))
 
 
@@ -167,6 +168,10 @@ def stated_settings(prose: str, text: str, commands: Iterable[Sequence[str]]) ->
     for match in _SETTING.all(prose)[:_MOST_ITEMS]:
         settings[match["name"]] = match["text"] or _typed(match["word"])
     return tuple((name, value) for name, value in settings.items() if name not in _REMEDIES)
+
+
+def code_spans(prose: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(match[1].strip() for match in _CODE_SPAN.all(prose)))[:_MOST_ITEMS]
 
 
 def words_in(prose: str) -> frozenset[str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from bot.model.report import Report
 from bot.report import claims
 from bot.report.clean import MAX_CHARACTERS, clean, shorten
-from bot.report.mentions import command_lines, named_files, stated_settings, words_in
+from bot.report.mentions import code_spans, command_lines, named_files, stated_settings, words_in
 from bot.report.message import find_messages, fullest, read_details
 from bot.report.pasted_code import find_code
 from bot.report.patterns import Pattern
@@ -69,6 +69,7 @@ def read_post(body: str, title: str = "", *, asked: bool = False) -> Report:
         already_solved=solved,
         has_screenshot=claims.has_screenshot(text),
         limits=limits,
+        quoted=code_spans(prose),
     )
     if (
         tracebacks.anomaly_node

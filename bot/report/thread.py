@@ -111,6 +111,7 @@ def _add(report: Report, other: Report) -> Report:
         places=_union(report.places, other.places),
         commands=_union(report.commands, other.commands),
         code=_union(report.code, other.code),
+        quoted=_union(report.quoted, other.quoted),
         limits=_union(report.limits, other.limits),
         words=report.words | other.words,
         settings=report.settings + other.settings,

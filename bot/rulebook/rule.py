@@ -78,7 +78,7 @@ def _within(value: int | None, bounds: tuple[int, int | None] | None) -> bool:
 
 @dataclass(frozen=True)
 class Conditions:
-    """What narrows a rule to some hazards of its kind. Empty for the kind's general rule."""
+    """What narrows a rule to some faults of its kind. Empty for the kind's general rule."""
 
     savers: tuple[str, ...] = ()
     writers: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The rule library: which rule covers a hazard or a bare message, and what that rule says."""
+"""The rule library: which rule covers a fault or a bare message, and what that rule says."""
 
 from __future__ import annotations
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from bot.analysis.hazards import find_hazards
 from bot.model.diagnosis import FileChange, Finding
 from bot.model.scan import Options, Scan
 from bot.scan.alarms import Alarms
-from bot.scan.survey import Survey, trace_of
+from bot.scan.survey import Survey
 from bot.source import SourceTree
 
 _NOT_PYTHON_3 = "it is not valid Python 3, so only the statements that could be recovered were scanned"
@@ -18,15 +17,12 @@ def scan_tree(
     tree: SourceTree, options: Options, *, fix: bool = False, progress: Callable[[str], None] = lambda step: None
 ) -> tuple[Scan, list[FileChange]]:
     """With `fix`, the scan describes the tree as it is once the changes are written. Nothing is written here."""
-    alarms = Alarms(tree, options)
-    survey = Survey(tree, options, alarms.visit, progress)
-    survey.run()
+    survey = Survey(tree, options, progress)
+    alarms = Alarms(tree, options, survey.run())
     ignored = len(alarms.ignored)
     alarms, fixed = _mend(alarms, progress) if fix else (alarms, [])
     changed = sorted({change.path for finding in fixed if finding.fix for change in finding.fix.changes})
-    in_part = [
-        (path, _NOT_PYTHON_3) for path in sorted(survey.files) if path.endswith(".py") and tree.was_repaired(path)
-    ]
+    in_part = [(path, _NOT_PYTHON_3) for path in survey.repaired]
     scan = Scan(
         options.torch,
         tuple(alarm for alarm, _ in alarms.found()),
@@ -34,7 +30,7 @@ def scan_tree(
         sum(len(tree.lines(path)) for path in survey.files),
         ignored,
         tuple(fixed),
-        (*((path, reason) for path, reason in tree.unreadable if options.covers(path)), *in_part),
+        (*sorted({one for one in (*tree.unreadable, *survey.unreadable) if options.covers(one[0])}), *in_part),
         (*tree.limits, *survey.limits),
     )
     return scan, [FileChange(path, tree.read(path), alarms.tree.read(path)) for path in changed]
@@ -43,7 +39,7 @@ def scan_tree(
 def _mend(alarms: Alarms, progress: Callable[[str], None]) -> tuple[Alarms, list[Finding]]:
     """One fix at a time, since each was proved against the source as it stood."""
     fixed: list[Finding] = []
-    # A fix brings no new hazard; the bound only keeps a faulty one from looping.
+    # A fix brings no new fault; the bound only keeps a faulty one from looping.
     for _ in range(4 * len(alarms.found())):
         found, options = alarms.found(), alarms.options
         finding = next((alarm.finding for alarm, _ in found if _may_apply(alarm.finding, options)), None)
@@ -51,9 +47,8 @@ def _mend(alarms: Alarms, progress: Callable[[str], None]) -> tuple[Alarms, list
             break
         progress(f"Fixing {finding.write.path}")
         fixed.append(finding)
-        alarms = Alarms(alarms.tree.with_files({one.path: one.after for one in finding.fix.changes}), options)
-        for entry in dict.fromkeys(entry for _, entry in found):
-            alarms.visit(entry, find_hazards(trace_of(alarms.tree, entry, options)))
+        patched = alarms.tree.with_files({one.path: one.after for one in finding.fix.changes})
+        alarms = Alarms(patched, options, dict.fromkeys(entry for _, entry in found))
     return alarms, fixed
 
 

@@ -1,124 +1,176 @@
-"""Runs every entry point that can lead to the scanned files."""
+"""Has the search check every write that bears on the scanned files, on every core where there is much to do."""
 
 from __future__ import annotations
 
-import ast
 import gc
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Final
+from typing import Final, NamedTuple, TypeVar
 
-from bot.analysis import costs
-from bot.analysis.context import Context
-from bot.analysis.entries import Entries, is_sideshow
-from bot.analysis.events import Trace
-from bot.analysis.hazards import Hazard, find_hazards
-from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Codebase
+from bot import limits
+from bot.autograd.context import Context
+from bot.engine import costs
+from bot.internal_errors import internal_errors
+from bot.model.gaps import Gap
+from bot.model.outcomes import Outcome, Ruling
 from bot.model.scan import Options
+from bot.scan.alarms import AlarmKey, alarm_key, worth_an_alarm
+from bot.search import reasons, scripts
+from bot.search.check import Run
+from bot.search.entries import Entry, script
+from bot.search.index import PossibleWrite
+from bot.search.queue import Guide, Search
 from bot.source import SourceTree
 
-_SCRIPT_STEPS: Final = 2_000_000
-_CONFIG_STEPS: Final = 2_000_000
-_UNRELATED_SCRIPTS: Final = 3  # they may still reach a scanned file through a name in a config
-_STEPS_BETWEEN_COLLECTIONS: Final = 50_000
-_DEFINED: Final = re.compile(r"^(?:class|def) (\w+)", re.MULTILINE)
+_DEFINED: Final = re.compile(r"\n(?:class|def) (\w+)")
 _WORD: Final = re.compile(r"\w+")
 
-Visit = Callable[[Entry, list[Hazard]], None]
+
+_T = TypeVar("_T")
 
 
-def trace_of(tree: SourceTree, entry: Entry, options: Options) -> Trace:
-    return Interpreter(Codebase(tree), Context((options.torch,))).run(entry)
+class Job(NamedTuple):
+    """The writes of one file, or one run of a script. No job depends on another."""
+
+    path: str
+    entry: Entry | None = None
+
+
+class Yield(NamedTuple):
+    """Plain data, so that it can leave a process."""
+
+    leads: list[tuple[AlarmKey, bool, Entry]]  # a write worth an alarm, whether it is proven, and the run that shows it
+    further: list[Job]
+    cut_short: int
+    errors: list[Gap]
+    problem: str | None  # why the file could not be read
+    is_repaired: bool
+
+
+class _Surveyor(Guide):
+    def __init__(self, tree: SourceTree, options: Options) -> None:
+        self.options = options
+        self.search = Search(tree, Context((options.torch,)), self)
+        self._leads: list[tuple[AlarmKey, bool, Entry]] = []
+
+    def see(self, run: Run) -> None:
+        worthy = worth_an_alarm(run.faults, self.options)
+        self._leads += dict.fromkeys((alarm_key(fault), not assumed, run.entry) for fault, assumed in worthy)
+
+    def delay(self, write: PossibleWrite, ruling: Ruling, run: Run) -> float | None:
+        """Callers can prove a write only if there is some sign that it changes a tensor."""
+        faults = run.faults_at(write.path, write.line)
+        is_tensor = any(fault.write.is_sure for fault in faults) or ruling.outcome is Outcome.CONFIRMED
+        return 1.0 if is_tensor or write.syntax in ("step", "ddp") or ruling.reason == reasons.CUT_SHORT else None
+
+    def do(self, job: Job) -> Yield:
+        search, self._leads, further = self.search, [], []
+        if search.steps > limits.SCAN_STEPS_PER_COLLECTION:
+            search.forget_runs()
+            gc.collect(1)  # traces are cyclic; syntax trees survive into the generation that this leaves alone
+        if job.entry is None:
+            writes = list(search.ledger.writes_in(job.path).values())
+            for write in writes:
+                search.add_check(0.0, write)
+            search.drain()
+            cut_short = sum(_is_cut_short(search, write) for write in writes)
+        else:
+            run = search.run(job.entry)
+            cut_short = int(run.exhausted)
+            # Two rounds of every loss show what a config changes.
+            ranks = range(1, run.config_count) if not job.entry.config_rank and run.has_forwards else ()
+            further = [
+                Job(job.path, replace(job.entry, config_rank=n, backwards=2 * run.losses or None)) for n in ranks
+            ]
+        is_repaired = job.path.endswith(".py") and search.tree.was_repaired(job.path)
+        problem = None if search.tree.parse(job.path) else dict(search.tree.unreadable).get(job.path)
+        return Yield(self._leads, further, cut_short, list(search.gaps), problem, is_repaired)
+
+
+def _is_cut_short(search: Search, write: PossibleWrite) -> bool:
+    return getattr(search.ledger.ruling(write), "reason", "") == reasons.CUT_SHORT
+
+
+_surveyors: list[_Surveyor] = []  # of a worker process
+
+
+def _begin(tree: SourceTree, options: Options) -> None:
+    gc.disable()
+    _surveyors.append(_Surveyor(tree, options))
+
+
+def _do(job: Job) -> Yield:
+    return _surveyors[-1].do(job)
 
 
 class Survey:
-    def __init__(self, tree: SourceTree, options: Options, visit: Visit, progress: Callable[[str], None]) -> None:
-        self._tree, self._options, self._visit, self._progress = tree, options, visit, progress
-        self._codebase, self._context = Codebase(tree), Context((options.torch,))
-        self._entries = Entries(self._codebase, self._context)
-        self._entered: set[ast.AST] = set()
-        self._steps = self._collected_at = 0
-        self._exhausted: set[tuple[str, str]] = set()
+    def __init__(self, tree: SourceTree, options: Options, progress: Callable[[str], None]) -> None:
+        self._tree, self._options, self._progress = tree, options, progress
+        self._own = _Surveyor(tree, options)
+        self._outline = self._own.search.outline
         self.files = [path for path in tree.python_paths if options.covers(path)]
-        self._scanned = frozenset(self.files)
         self.limits: list[str] = []
+        self.unreadable: list[tuple[str, str]] = []
+        self.repaired: list[str] = []
 
-    def run(self) -> None:
-        if not self.files:
-            return
-        self._run_configs(self._run_scripts())
-        updating = dict.fromkeys((*self._entries.updating_files(), *self._entries.training_files))
-        for path in filter(self._is_related, updating):
-            for entry, node in self._entries.training_functions(path):
-                if node not in self._entered:
-                    self._run([entry])
-        for path in self._model_files():
-            self._run([entry for entry, _ in self._entries.model_entries(path)])
-        if count := len(self._exhausted):
-            self.limits.append(f"The step budget ran out before the end of {count} of the entry points.")
+    def run(self) -> list[Entry]:
+        """The runs that show an alarm: for each write the first that proves it, else the first that doubts it."""
+        tolerance = costs.OVERRIDE if self._options.unproven else costs.SHIPPED
+        paths = self._within(self._scripts(), limits.SCAN_SCRIPTS, "training scripts") if self.files else []
+        jobs = [Job(path, replace(script(path), tolerance=tolerance, budget=limits.SCAN_RUN_STEPS)) for path in paths]
+        results = self._map([*jobs, *map(Job, self._with_users())])
+        further = sorted(
+            (job for one in results for job in one.further), key=lambda job: job.entry.config_rank if job.entry else 0
+        )
+        results += self._map(self._within(further, limits.SCAN_CONFIG_RUNS, "other pairs of a script and a config"))
+        if count := sum(one.cut_short for one in results):
+            self.limits.append(f"The step budget ran out before the end of {count} of the scripts and checks.")
+        self.limits += internal_errors(gap for one in results for gap in one.errors)
+        first: dict[AlarmKey, Entry] = {}
+        for key, _, entry in sorted((lead for one in results for lead in one.leads), key=lambda lead: not lead[1]):
+            first.setdefault(key, entry)
+        return list(dict.fromkeys(first.values()))
 
-    def _run(self, entries: list[Entry]) -> tuple[int, int]:
-        """Returns how many lines called backward, and how many config files a script could be given."""
-        if self._steps - self._collected_at > _STEPS_BETWEEN_COLLECTIONS and not gc.isenabled():
-            self._collected_at = self._steps
-            gc.collect(1)  # traces are cyclic; syntax trees survive into the generation that this leaves alone
-        # A new one for each file, so that a finding does not depend on what else is scanned.
-        interpreter = Interpreter(self._codebase, self._context)
-        losses: set[tuple[str, int]] = set()
-        for entry in entries:
-            self._progress(f"Reading {entry.path}")
-            entry = replace(entry, tolerance=costs.OVERRIDE if self._options.unproven else costs.SHIPPED)
-            trace = interpreter.run(entry)
-            self._steps += trace.steps
-            losses |= {backward.site.key for backward in trace.backwards}
-            if trace.exhausted:
-                self._exhausted.add((entry.path, entry.name))
-            self._visit(entry, find_hazards(trace))
-        self._entered |= interpreter.entered
-        return len(losses), interpreter.config_count
+    def _within(self, items: list[_T], most: int, noun: str) -> list[_T]:
+        if len(items) > most:
+            self.limits.append(f"Only {most} of {len(items)} {noun} were followed.")
+        return items[:most]
 
-    def _is_related(self, path: str) -> bool:
-        return path in self._scanned or not self._scanned.isdisjoint(self._entries.closure([path]))
+    def _map(self, jobs: list[Job]) -> list[Yield]:
+        workers = min(os.cpu_count() or 1, len(jobs) // limits.SCAN_JOBS_PER_WORKER, limits.SCAN_WORKERS)
+        if workers < 2:
+            return self._collect(jobs, map(self._own.do, jobs))
+        from concurrent.futures import ProcessPoolExecutor
 
-    def _model_files(self) -> list[str]:
-        """The scanned ones, their users, and the users of those. Imports say little: `__init__` imports everything."""
-        files, text = self._entries.model_files({}), self._tree.text
-        chosen = set(self._scanned)
-        for _ in range(2):
-            if others := [path for path in files if path not in chosen]:
-                names = {name for path in chosen for name in _DEFINED.findall(text(path))}
-                chosen.update(path for path in others if not names.isdisjoint(_WORD.findall(text(path))))
-        return [path for path in files if path in chosen]
+        with ProcessPoolExecutor(workers, initializer=_begin, initargs=(self._tree, self._options)) as pool:
+            return self._collect(jobs, pool.map(_do, jobs, chunksize=2))
 
-    def _scripts(self) -> Iterator[str]:
-        likely = list(self._entries.likely_scripts())
-        training = set(self._entries.training_files)
-        others = (path for path in self._tree.python_paths if path not in likely and self._entries.is_script(path))
-        unrelated = 0
-        for path in (*likely, *(path for path in others if not training.isdisjoint(self._entries.closure([path], 20)))):
-            if self._is_related(path) or (unrelated := unrelated + 1) <= _UNRELATED_SCRIPTS:
-                yield path
+    def _collect(self, jobs: list[Job], results: Iterable[Yield]) -> list[Yield]:
+        collected = []
+        for job, result in zip(jobs, results, strict=True):
+            self._progress(f"Reading {job.path}")
+            collected.append(result)
+            if job.entry is None and self._options.covers(job.path):
+                self.unreadable += [(job.path, result.problem)] if result.problem else []
+                self.repaired += [job.path] * result.is_repaired
+        return collected
 
-    def _run_scripts(self) -> list[Entry]:
-        """Returns the runs with each script's other config files."""
-        again: list[Entry] = []
-        for done, path in enumerate(self._scripts()):
-            if self._steps > _SCRIPT_STEPS:
-                self.limits.append(f"Only the first {done} training scripts were followed.")
-                break
-            losses, configs = self._run([Entry("script", path)])
-            if losses or not is_sideshow(path):
-                # Two rounds of every loss show what a config changes.
-                ranks = range(1, configs)
-                again += [Entry("script", path, config_rank=rank, backwards=2 * losses or None) for rank in ranks]
-        return sorted(again, key=lambda entry: entry.config_rank)
+    def _scripts(self) -> list[str]:
+        outline, scanned = self._outline, set(self.files)
+        candidates = (path for path in self._tree.python_paths if not outline.is_test(path) or path in scanned)
+        found = sorted(
+            scripts.training_scripts(outline, candidates), key=lambda path: not scripts.calls_a_trainer(outline, path)
+        )
+        others = [path for path in found if scanned.isdisjoint(outline.closure([path]))]
+        return [*(path for path in found if path not in others), *others[: limits.SCAN_UNRELATED_SCRIPTS]]
 
-    def _run_configs(self, runs: list[Entry]) -> None:
-        limit = self._steps + _CONFIG_STEPS
-        for done, entry in enumerate(runs):
-            if self._steps > limit:
-                self.limits.append(f"Only {done} of {len(runs)} other pairs of a script and a config were followed.")
-                return
-            self._run([entry])
+    def _with_users(self) -> list[str]:
+        """The scanned files, the models that use them, and the users of those: they may overwrite what these save."""
+        text, chosen = self._tree.text, set(self.files)
+        models = [path for path in self._tree.python_paths if path not in chosen and "def forward" in text(path)]
+        for _ in range(2 * bool(models)):
+            names = {name for path in chosen for name in _DEFINED.findall("\n" + text(path))}
+            chosen.update(path for path in models if not names.isdisjoint(_WORD.findall(text(path))))
+        return sorted(chosen)

@@ -1,12 +1,14 @@
 """Scripts reach their model in roundabout ways. Each must still be followed from the script to the update."""
 
+from dataclasses import replace
+
 import pytest
 
-from bot.analysis.context import Context
-from bot.analysis.entries import Entries
-from bot.analysis.hazards import find_hazards
-from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Codebase
+from bot.autograd.context import Context
+from bot.engine.machine import Hints
+from bot.faults.overwritten import find_faults
+from bot.search.entries import script
+from bot.search.runs import Runner
 from bot.source import SourceTree
 
 NETS = """
@@ -94,12 +96,12 @@ def flat(nested):
 
 def trace_of(files, **options):
     tree = SourceTree.from_files({path: text.encode() for path, text in {"zoo/nets.py": NETS, **files}.items()})
-    context = Context(words=options.pop("words", frozenset()))
-    return Interpreter(Codebase(tree), context).run(Entry("script", "train.py", **options))
+    context = Context(hints=Hints(options.pop("words", frozenset())))
+    return Runner(tree, context).run(replace(script("train.py"), **{"tolerance": 0.6} | options))
 
 
 def written_lines(trace):
-    return {hazard.write.site.key for hazard in find_hazards(trace) if hazard.backward and hazard.cost < 0.5}
+    return {fault.write.site.key for fault in find_faults(trace) if fault.backward and fault.cost < 0.5}
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -114,14 +116,14 @@ def test_the_chosen_model_is_the_one_that_runs(way, name, expected):
 @pytest.mark.parametrize(("words", "expected"), [(frozenset(), set()), ({"model7"}, {("zoo/nets.py", 12)})])
 def test_a_long_chain_on_an_unknown_name_takes_its_first_arms_and_the_named_one(words, expected):
     arms = "".join(f"elif name == 'model{n}':\n    net = {'Faulty' if n == 7 else 'Sound'}()\n" for n in range(1, 9))
-    script = f"import sys\nfrom zoo.nets import *\nname = sys.argv[1]\nif name == 'model0':\n    net = Sound()\n{arms}"
-    trace = trace_of({"train.py": script + TRAIN}, tolerance=0.2, words=frozenset(words))
+    program = f"import sys\nfrom zoo.nets import *\nname = sys.argv[1]\nif name == 'model0':\n    net = Sound()\n{arms}"
+    trace = trace_of({"train.py": program + TRAIN}, tolerance=0.2, words=frozenset(words))
     assert written_lines(trace) == expected
     assert trace.pruned
 
 
 def test_parameter_groups_of_a_large_model_come_out_whole():
-    script = f"""
+    program = f"""
 import torch
 from torch import nn
 def optimizer_for(net):
@@ -132,7 +134,7 @@ def optimizer_for(net):
     return torch.optim.SGD([dict(params=decayed)], lr=1)
 optimizer_for(nn.Sequential({"nn.Linear(4, 4), " * 200})).step()
 """
-    assert len(trace_of({"train.py": script}).updates[0].parameters) == 400
+    assert len(trace_of({"train.py": program}).updates[0].parameters) == 400
 
 
 def test_importing_does_not_follow_stars_for_a_builtin():
@@ -145,12 +147,6 @@ def test_a_decorator_that_only_idles_is_followed_once():
     helpers = "def documented(cls):\n    for n in [0] * 200:\n        cls.note = n\n    return cls\n"
     classes = "".join(f"@documented\nclass C{n}:\n    pass\n" for n in range(100))
     assert trace_of({"many.py": helpers + classes, "train.py": "import many\nmany.C0"}).steps < 1000
-
-
-def test_files_that_write_after_an_activation_are_read_first():
-    block = "import torch\ndef forward(self, x):\n    y = self.{}(x)\n    y += x\n    return y\n"
-    files = {f"m{n}.py": block.format("relu" if n == 7 else "norm").encode() for n in range(20)}
-    assert Entries(Codebase(SourceTree.from_files(files)), Context()).model_files({})[0] == "m7.py"
 
 
 WORKER = """
@@ -199,12 +195,12 @@ def test_a_function_that_is_only_stored_is_not_run():
 @pytest.mark.parametrize("pick", ["eval(args.model)", "globals()[args.model]"])
 def test_a_class_picked_by_an_unknown_name_is_one_of_the_models(pick):
     options = "p = argparse.ArgumentParser()\np.add_argument('--model', required=True)\nargs = p.parse_args()"
-    script = f"import argparse\nfrom zoo.nets import *\n{options}\nnet = {pick}()"
-    assert written_lines(trace_of({"train.py": script + TRAIN})) == {("zoo/nets.py", 12)}
+    program = f"import argparse\nfrom zoo.nets import *\n{options}\nnet = {pick}()"
+    assert written_lines(trace_of({"train.py": program + TRAIN})) == {("zoo/nets.py", 12)}
 
 
 def test_a_validation_pass_is_skipped_but_a_policy_that_evaluates_is_not():
-    script = """
+    program = """
 import torch
 from zoo.nets import *
 def validate(net, loader):
@@ -218,6 +214,6 @@ net(torch.ones(2, 4)).sum().backward()
 validate(net, [torch.ones(2, 4)])
 evaluate(Faulty(), torch.ones(2, 4)).sum().backward()
 """
-    trace = trace_of({"train.py": script})
+    trace = trace_of({"train.py": program})
     assert {forward.site.call.function for forward in trace.forwards} == {"<module>", "evaluate", "Faulty.forward"}
     assert written_lines(trace) == {("zoo/nets.py", 12)}

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.analysis.guards import ALWAYS, NEVER, Guards, OutOfBudget
+from bot.engine.guards import ALWAYS, NEVER, Guards, OutOfBudget
 
 COUNT = 4
 ROWS = frozenset(product((False, True), repeat=COUNT))

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from bot.analysis.context import Context
-from bot.analysis.hazards import find_hazards
-from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Codebase
+from bot.autograd.context import Context
+from bot.faults.overwritten import find_faults
+from bot.search.entries import Entry
+from bot.search.runs import Runner
 from tests.diagnosis.support import BARE, IMPORTS, ask, assert_located, tree_of
 
 BUDGET = 8_000
@@ -64,21 +64,21 @@ CYCLE = {
 
 def trace_of(source):
     tree = tree_of({"train.py": IMPORTS + source + FAULT, **CYCLE})
-    return Interpreter(Codebase(tree), Context()).run(Entry("script", "train.py", budget=BUDGET))
+    return Runner(tree, Context()).run(Entry("script", "train.py", budget=BUDGET))
 
 
 @pytest.mark.parametrize("name", SURVIVED)
 def test_the_code_after_it_is_still_read(name):
     trace = trace_of(SURVIVED[name])
     assert not trace.exhausted and trace.steps <= BUDGET
-    assert [hazard.write.op for hazard in find_hazards(trace)][:1] in (["add_"], ["add_.scalar"])
+    assert [fault.write.op for fault in find_faults(trace)][:1] in (["add_"], ["add_.scalar"])
 
 
 @pytest.mark.parametrize("name", ENDED)
 def test_it_ends_within_the_budget(name):
     trace = trace_of(ENDED[name])
     assert trace.steps <= BUDGET * 1.1
-    assert trace.exhausted or find_hazards(trace)
+    assert trace.exhausted or find_faults(trace)
 
 
 def test_nothing_in_the_repository_is_executed(tmp_path):

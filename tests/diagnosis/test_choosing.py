@@ -1,10 +1,10 @@
-"""Choosing among hazards by the message, the frames and the shapes."""
+"""Choosing among faults by the message, the frames and the shapes."""
 
 import re
 
 import pytest
 
-from bot.diagnosis.setting import torch_versions
+from bot.judge.versions import torch_versions
 from bot.report import parse_report
 from tests.diagnosis.support import BARE, ask, assert_located, blamed, code, fenced, marked, message_in, stderr_of
 
@@ -52,7 +52,7 @@ def test_identical_scripts_are_suspects_until_a_traceback_names_one(tmp_path):
     assert_located(ask(fenced(stderr), files), files, "train_b.py")
 
 
-def test_a_message_that_no_hazard_would_print_blames_nothing(tmp_path):
+def test_a_message_that_no_fault_would_print_blames_nothing(tmp_path):
     stderr = stderr_of(tmp_path, {"train.py": script(activation="tanh")})
     diagnosis = ask(fenced(stderr), {"train.py": script(activation="sigmoid")})
     assert (diagnosis.verdict, diagnosis.findings) == ("unlocated", ())

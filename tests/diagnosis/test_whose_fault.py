@@ -104,7 +104,7 @@ def test_a_forged_trace_blames_no_line_that_cannot_write(path, line, error):
     assert set(blamed(ask(block(error, line, path), {"train.py": PLAIN}))) <= {("train.py", 6)}
 
 
-def test_a_forged_trace_does_not_overrule_a_hazard_that_fits_the_message(error):
+def test_a_forged_trace_does_not_overrule_a_fault_that_fits_the_message(error):
     diagnosis = ask(block(error, 4), {"train.py": PLAIN})
     assert (diagnosis.verdict, blamed(diagnosis)) == ("suspects", [("train.py", 6), ("train.py", 4)])
 

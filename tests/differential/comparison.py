@@ -2,20 +2,21 @@
 
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import torch
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from bot.analysis import costs, shapes
-from bot.analysis.context import Context
-from bot.analysis.hazards import find_hazards
-from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.ops import node_stem
-from bot.analysis.prediction import UNKNOWN_NODE, predict
-from bot.analysis.repository import Codebase
+from bot.autograd import shapes
+from bot.autograd.context import Context
+from bot.autograd.ops import node_stem
+from bot.engine import costs
+from bot.faults.overwritten import find_faults
+from bot.faults.prediction import UNKNOWN_NODE, predict
 from bot.report import mentions_error, parse_report
+from bot.search.entries import script
+from bot.search.runs import Runner
 from bot.source import SourceTree
 from tests.differential.generator import programs
 
@@ -60,12 +61,12 @@ def error_on_torch(source):
     return None
 
 
-def first_hazard(source):
-    codebase = Codebase(SourceTree.from_files({_PATH: source.encode()}))
+def first_fault(source):
+    tree = SourceTree.from_files({_PATH: source.encode()})
     limit = sys.getrecursionlimit()
-    trace = Interpreter(codebase, Context((TORCH,), device="cpu")).run(Entry("script", _PATH))
+    trace = Runner(tree, Context((TORCH,), device="cpu")).run(replace(script(_PATH), tolerance=0.6))
     sys.setrecursionlimit(limit)  # the interpreter raises it, which Hypothesis warns of
-    reached = (one for one in find_hazards(trace) if one.backward and not one.is_freed)
+    reached = (one for one in find_faults(trace) if one.backward and not one.is_freed)
     return next((one for one in reached if not one.guesses and one.cost < costs.SHIPPED), None)
 
 
@@ -96,14 +97,14 @@ def compare(source):
     error = error_on_torch(source)
     if error is not None and not mentions_error(str(error)):
         return Comparison(source, Outcome.DISCARDED, f"{type(error).__name__}: {error}")
-    hazard = first_hazard(source)
-    if hazard is None and error is None:
+    fault = first_fault(source)
+    if fault is None and error is None:
         return Comparison(source, Outcome.BOTH_PASS)
     real = error and _fields(parse_report(f"RuntimeError: {error}").error)
-    if hazard is None:
+    if fault is None:
         return Comparison(source, Outcome.MISSED, f"torch: {real}")
-    predictions = predict(hazard, TORCH)
-    save = hazard.save
+    predictions = predict(fault, TORCH)
+    save = fault.save
     detail = f"torch: {real}\nanalysis: {save.op} saves its {save.operand} on line {save.site.line}: {predictions}"
     if error is None:
         return Comparison(source, Outcome.FALSE_ALARM, detail)

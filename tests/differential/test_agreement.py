@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.analysis.autograd import writes
+from bot.autograd import writes
 from tests.differential.comparison import FAILS_ON_TORCH, Outcome, compare, compare_many, reduced
 from tests.differential.generator import HEADER
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from bot.analysis.interpreter import Interpreter
 from bot.doctor import diagnose
 from bot.model.diagnosis import Verdict
 from bot.report import parse_report
+from bot.search.runs import Runner
 from bot.source import SourceTree
 from tests.fixes.patching import as_written, patch, script_in
 from tests.programs.runner import ERROR, difference, run
@@ -195,9 +195,9 @@ def test_no_diff_where_every_edit_would_change_a_value(tmp_path):
 
 
 def count_analyses(monkeypatch):
-    runs, run_entry = [], Interpreter.run
-    monkeypatch.setattr(Interpreter, "run", lambda self, *args: runs.append(self) or run_entry(self, *args))
-    return lambda: len(set(runs))
+    runs, run_entry = [], Runner.rerun
+    monkeypatch.setattr(Runner, "rerun", lambda self, *args: runs.append(self) or run_entry(self, *args))
+    return lambda: 1 + len(runs)
 
 
 def test_several_edits_are_checked_in_one_more_analysis(tmp_path, monkeypatch):

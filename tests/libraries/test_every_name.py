@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-import bot.analysis
-from bot.analysis.context import Context
-from bot.analysis.interpreter import Entry, Interpreter
-from bot.analysis.repository import Codebase
+import bot.autograd
+from bot.autograd.context import Context
+from bot.search.entries import script
+from bot.search.runs import Runner
 from bot.source import SourceTree
 
-SUMMARIES = sorted((Path(bot.analysis.__file__).parent / "summaries").glob("*.pysum"))
+SUMMARIES = sorted((Path(bot.autograd.__file__).parent / "summaries").glob("*.pysum"))
 
 
 def uses_of(summary):
@@ -27,7 +27,7 @@ def uses_of(summary):
 @pytest.mark.parametrize("summary", SUMMARIES, ids=lambda path: path.stem)
 def test_no_statement_trips_the_interpreter(summary):
     program = "\n".join([f"import torch, {summary.stem}", *uses_of(summary)])
-    codebase = Codebase(SourceTree.from_files({"use.py": program.encode()}))
-    trace = Interpreter(codebase, Context()).run(Entry("script", "use.py"))
-    outcome = trace.failures, trace.exhausted  # apart from the assert, which would print the whole trace
+    tree = SourceTree.from_files({"use.py": program.encode()})
+    trace = Runner(tree, Context()).run(script("use.py"))
+    outcome = list(trace.record.gaps), trace.exhausted  # apart from the assert, which would print the whole trace
     assert outcome == ([], False)

@@ -5,8 +5,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.analysis import shapes
-from bot.analysis.libraries.patterns import plan
+from bot.autograd import shapes
+from bot.autograd.libraries.patterns import plan
 
 LENGTHS = {"a": 2, "b": 3, "c": 4, "d": 5}
 

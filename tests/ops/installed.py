@@ -1,7 +1,7 @@
 import torch
 
-from bot.analysis.ops import lookup, op_names
-from bot.analysis.ops.data import release
+from bot.autograd.ops import lookup, op_names
+from bot.autograd.ops.data import release
 
 INSTALLED = release(torch.__version__)
 _NEWER_THAN_2_1 = ("lp_pool3d", "rms_norm")

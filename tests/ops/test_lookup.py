@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.analysis.ops import Op, lookup, node_stem, op_names, probed_releases, spell
-from bot.analysis.ops.data import load
+from bot.autograd.ops import Op, lookup, node_stem, op_names, probed_releases, spell
+from bot.autograd.ops.data import load
 
 versions = st.tuples(st.integers(0, 3), st.integers(0, 15))
 
@@ -116,7 +116,7 @@ def test_everything_but_replay_itself_works_without_torch():
 import sys
 sys.modules["torch"] = None
 from bot.model.kinds import Chain, Kind
-from bot.analysis.ops import lookup
+from bot.autograd.ops import lookup
 from bot.replay import replay, warm_up
 warm_up()
 chain = Chain(Kind.OUTPUT_WRITE, "relu", "result", frozenset({"input"}), (), (), ("add_",), True)

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.analysis.ops import lookup, probed_releases
+from bot.autograd.ops import lookup, probed_releases
 from bot.model.kinds import Chain, Kind, Strategy
 from bot.replay import overwrite, replay, training, verdict
 from tests.ops.installed import INSTALLED, installed_ops
@@ -24,8 +24,8 @@ def chain(kind, saver, saved, *writes, needs="input", to_saved=(), to_written=()
     return Chain(kind, saver, saved, frozenset(needs.split()), to_saved, to_written, writes, tracked)
 
 
-def here(hazard, strategy=None):
-    return replay(hazard, strategy, INSTALLED, "cpu")
+def here(fault, strategy=None):
+    return replay(fault, strategy, INSTALLED, "cpu")
 
 
 RESIDUAL = chain(Kind.OUTPUT_WRITE, "relu", "result", "add_")
@@ -59,21 +59,21 @@ REPAIRED = [
 ]
 
 
-@pytest.mark.parametrize(("hazard", "strategy"), REPAIRED, ids=lambda value: getattr(value, "kind", value))
-def test_a_real_hazard_and_its_fix_are_confirmed(hazard, strategy):
-    outcome = here(hazard, strategy)
+@pytest.mark.parametrize(("fault", "strategy"), REPAIRED, ids=lambda value: getattr(value, "kind", value))
+def test_a_real_fault_and_its_fix_are_confirmed(fault, strategy):
+    outcome = here(fault, strategy)
     assert outcome.status == "confirmed"
     assert "with the fix computes the same" in outcome.detail
     assert torch.__version__.startswith(outcome.torch)
 
 
 def test_only_ddp_has_no_miniature():
-    assert set(Kind) - {hazard.kind for hazard, _ in REPAIRED} == {Kind.DDP_BROADCAST}
+    assert set(Kind) - {fault.kind for fault, _ in REPAIRED} == {Kind.DDP_BROADCAST}
     assert set(Strategy) - {strategy for _, strategy in REPAIRED} == {Strategy.NO_BROADCAST}
 
 
 @pytest.mark.parametrize(
-    ("hazard", "strategy"),
+    ("fault", "strategy"),
     [
         (SLICE, Strategy.OUT_OF_PLACE),
         (RESIDUAL, Strategy.REORDER),
@@ -82,14 +82,14 @@ def test_only_ddp_has_no_miniature():
         (chain(Kind.BUFFER_WRITE, "batch_norm", "running_mean", "copy_", tracked=False), Strategy.CLONE_SAVED),
     ],
 )
-def test_a_fix_without_a_counterpart_is_said_to_be_unchecked(hazard, strategy):
-    outcome = here(hazard, strategy)
+def test_a_fix_without_a_counterpart_is_said_to_be_unchecked(fault, strategy):
+    outcome = here(fault, strategy)
     assert outcome.status == "confirmed"
     assert "the fix was not replayed" in outcome.detail
 
 
 @pytest.mark.parametrize(
-    "hazard",
+    "fault",
     [
         HARMLESS,
         chain(Kind.INPUT_WRITE, "mul", "input", "add_"),  # x * constant saves only the constant
@@ -99,8 +99,8 @@ def test_a_fix_without_a_counterpart_is_said_to_be_unchecked(hazard, strategy):
         replace(CARRIED, saver="linear", needs_grad=frozenset({"weight"})),
     ],
 )
-def test_a_chain_that_does_not_fail_is_contradicted(hazard):
-    outcome = here(hazard, Strategy.CLONE_SAVED)
+def test_a_chain_that_does_not_fail_is_contradicted(fault):
+    outcome = here(fault, Strategy.CLONE_SAVED)
     assert outcome.status == "contradicted"
     assert "does not raise this error" in outcome.detail
 
@@ -149,15 +149,15 @@ def test_a_rewrite_to_another_op_is_contradicted(monkeypatch):
 
 
 def test_the_reference_agrees_with_torchs_own():
-    hazard = chain(Kind.INPUT_WRITE, "norm", "input", "div_")
+    fault = chain(Kind.INPUT_WRITE, "norm", "input", "div_")
     ops = {name: lookup(name, INSTALLED) for name in ("norm", "div_")}
-    reference = overwrite.miniature(hazard, ops["norm"], ops, Strategy.OUT_OF_PLACE).reference()
+    reference = overwrite.miniature(fault, ops["norm"], ops, Strategy.OUT_OF_PLACE).reference()
     with torch.autograd.graph.allow_mutation_on_saved_tensors():
-        torch.testing.assert_close(overwrite._run(hazard, ops["norm"], ops, None), reference)
+        torch.testing.assert_close(overwrite._run(fault, ops["norm"], ops, None), reference)
 
 
 @pytest.mark.parametrize(
-    ("hazard", "version", "device", "words"),
+    ("fault", "version", "device", "words"),
     [
         (replace(RESIDUAL, saved="input"), (1, 9), "cpu", "`relu` saves or aliases differently on torch 1.9"),
         (replace(RESIDUAL, saver="gru"), INSTALLED, "cuda", "`gru` saves or aliases differently on CUDA"),
@@ -179,8 +179,8 @@ def test_the_reference_agrees_with_torchs_own():
         (HARMLESS, (9, 0), "cpu", "may differ"),
     ],
 )
-def test_what_this_torch_cannot_speak_for_is_not_applicable(hazard, version, device, words):
-    outcome = replay(hazard, Strategy.CLONE_SAVED, version, device)
+def test_what_this_torch_cannot_speak_for_is_not_applicable(fault, version, device, words):
+    outcome = replay(fault, Strategy.CLONE_SAVED, version, device)
     assert outcome.status == "not-applicable"
     assert words in outcome.detail
 
@@ -225,10 +225,10 @@ def test_nearly_every_save_in_the_table_is_confirmed():
     st.sampled_from(Kind),
     st.sampled_from(Strategy),
 )
-def test_a_true_hazard_is_never_contradicted(save, to_saved, to_written, writes, tracked, kind, strategy):
+def test_a_true_fault_is_never_contradicted(save, to_saved, to_written, writes, tracked, kind, strategy):
     saver, saved, causes = save
-    hazard = Chain(kind, saver, saved, causes, tuple(to_saved), tuple(to_written), tuple(writes), tracked)
-    assert here(hazard, strategy).status != "contradicted"
+    fault = Chain(kind, saver, saved, causes, tuple(to_saved), tuple(to_written), tuple(writes), tracked)
+    assert here(fault, strategy).status != "contradicted"
 
 
 def test_names_from_outside_are_never_echoed():

@@ -8,8 +8,8 @@ import pytest
 import torch
 from torch import nn
 
-from bot.analysis.ops import lookup, node_stem, probed_releases, spell
-from bot.analysis.ops.data import FOLDER
+from bot.autograd.ops import lookup, node_stem, probed_releases, spell
+from bot.autograd.ops.data import FOLDER
 from bot.replay.generate import build_table, differences
 from bot.replay.samples import SAMPLES
 from bot.replay.samples.model import public_function

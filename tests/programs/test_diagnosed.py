@@ -20,7 +20,7 @@ def test_program_is_located(program):
 
 
 def test_references_have_no_finding(program):
-    # The bare sentence rules nothing out, so any hazard at all would be reported.
+    # The bare sentence rules nothing out, so any fault at all would be reported.
     reports = [program.stderr(), f"RuntimeError: one of the variables needed for gradient computation {ERROR}"]
     for reference in program.references:
         tree = SourceTree.from_files({"program.py": reference.read_bytes()})

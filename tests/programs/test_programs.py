@@ -31,7 +31,7 @@ def each(programs):
     return pytest.mark.parametrize("program", programs, ids=lambda program: program.name)
 
 
-def test_programs_cover_every_hazard_kind():
+def test_programs_cover_every_fault_kind():
     rules = load_rules()
     assert {rules[program.rule].kind for program in PROGRAMS} == {rule.kind for rule in rules.values()}
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from bot.bundled import bundled
-from bot.cli.rules import rules
+from bot.rulebook import rules
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.model.diagnosis import Facts
-from bot.rulebook.rules import RuleError, explain, load_rules
+from bot.rulebook.files import RuleError
+from bot.rulebook.rules import explain, load_rules
 
 FACTS = st.builds(
     Facts,

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from bot.model.diagnosis import Facts
-from bot.rulebook.rules import RuleError, explain, load_rules
+from bot.rulebook.files import RuleError
+from bot.rulebook.rules import explain, load_rules
 from tests.rules import write_docs
 
 

@@ -59,7 +59,11 @@ def section(rule):
         "\n".join(["```diff", *(line.rstrip() for line in list(example)[3:]), "```"]),
         text.why_now,
         "\n".join(
-            [f"| Hazard kind | `{rule.kind}` |", "|---|---|", *(f"| {name} | {value} |" for name, value in rows)]
+            [
+                f"| Kind of fault | `{rule.kind}` |",
+                "|---|---|",
+                *(f"| {name} | {value} |" for name, value in rows),
+            ]
         ),
     ]
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from bot import limits
 from bot.model.scan import Options
-from bot.scan import survey
 from bot.scan.scanner import scan_tree
 from bot.source import SourceTree
 from tests.programs.runner import PROGRAMS
@@ -91,7 +91,8 @@ out.sum().backward()
         ("forward(self, x, y)", "out = self.layer(y); y += 1; return out + x", True),
         ("forward(self, x, y)", "y /= y.norm(); return x * y", False),
         ("forward(self, x, y)", "out = x / y; x += 1; return out", False),
-        ("forward(self, x, targets=None)", "x /= x.norm(); return x", False),
+        ("forward(self, x, mask=None)", "x /= x.norm(); return x", True),
+        ("forward(self, x, y=None)", "if y is None: x /= x.norm()\n        return x", False),
         ("decode(self, x)", "x /= x.norm(); return x", False),
     ],
 )
@@ -121,8 +122,20 @@ class Net(nn.Module):
     assert writes(library | {"net.py": user}, paths=("models/head.py",)) == [("models/head.py", 9)]
 
 
-def test_post_processing_is_not_taken_to_be_differentiated():
-    assert writes({"block.py": BLOCK.replace("Block", "PostProcessor")}) == []
+@pytest.mark.parametrize(("result", "is_alarm"), [("boxes", False), ("boxes.mean()", True)])
+def test_a_module_with_nothing_to_learn_is_taken_to_be_differentiated_only_as_a_loss(result, is_alarm):
+    source = f"""from torch import nn
+class Stage(nn.Module):
+    def forward(self, raw):
+        boxes = raw.exp()
+        boxes *= 8
+        return {result}
+"""
+    assert writes({"stage.py": source}) == [("stage.py", 5)] * is_alarm
+
+
+def test_a_name_does_not_excuse_a_module():
+    assert writes({"block.py": BLOCK.replace("Block", "PostProcessor")}) == [("block.py", WRITE_LINE)]
 
 
 @pytest.mark.parametrize(
@@ -168,5 +181,5 @@ def test_file_that_was_read_only_in_part_is_named():
 
 
 def test_spent_budget_is_reported(monkeypatch):
-    monkeypatch.setattr(survey, "_CONFIG_STEPS", -1)
+    monkeypatch.setattr(limits, "SCAN_CONFIG_RUNS", 0)
     assert "Only 0 of 1" in " ".join(scanned(PROJECT)[0].limits)

@@ -77,7 +77,7 @@ def test_a_worker_runs_a_job_of_another_release_and_parks_one_that_kills_workers
     answer_to(issue)
     assert worker.wait_for("old jobs pruned")["done"] == 1
     worker.wait_for("job done")
-    [step] = execute(engine, "SELECT function_name, output FROM @operation_outputs")
+    [step] = wait_until(lambda: execute(engine, "SELECT function_name, output FROM @operation_outputs"), "its step")
     assert step["function_name"] == "attempt"
     assert json.loads(step["output"]).keys() == {"then", "detail", "delay_seconds"}
     [parked] = wait_until(lambda: JobStore(engine).find(["parked"]), "a parked job")

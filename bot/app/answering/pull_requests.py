@@ -51,7 +51,7 @@ def propose(repository: Repository, issue: int, examined: Examined, config: Conf
         return Proposal(_none_opened(why) if commanded else None)
 
     opener = _Opener(repository, issue, examined.commit, finding, finding.fix)
-    wanted = commanded or (config.pull_requests == "auto" and not opener.is_draft)
+    wanted = commanded or (config.pull_requests == "auto" and opener.is_sure)
     try:
         pull = opener.find()
         if pull is None:
@@ -87,8 +87,9 @@ class _Opener:
         self._fix = fix
         self.cause = cause_of(finding)
         self.is_draft = fix.safety != "safe" or finding.traced_only
-        # Merging closes the issue only when we are sure of the fix.
-        self.reference = f"{'Reported in' if self.is_draft else 'Fixes'} #{issue}."
+        # Merging closes the issue only when we are sure of the fix, and that the reporter runs this code.
+        self.is_sure = not self.is_draft and finding.if_called is None
+        self.reference = f"{'Fixes' if self.is_sure else 'Reported in'} #{issue}."
         self._branch = BRANCH_PREFIX + self.cause
 
     def find(self) -> PullRequest | None:

@@ -21,9 +21,20 @@ from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 from bot.app.answering import zygote
 from bot.app.answering.services import AnalysisLimit, AnalysisRequest, analyse_here
+from bot.internal_errors import STRICT
 from bot.model.diagnosis import Diagnosis
 
-_INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "TMPDIR")
+_INHERITED = (
+    "PATH",
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "PYTHONUSERBASE",
+    "LD_LIBRARY_PATH",
+    "LANG",
+    "LC_ALL",
+    "TMPDIR",
+    STRICT,
+)
 # Thread pools do not survive a fork, and tiny tensors gain nothing from them.
 _SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _DATA_PACKAGE = "bot.model."

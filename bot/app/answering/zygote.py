@@ -24,7 +24,7 @@ from bot.app.logs import describe_failure
 READY = b"r"
 READY_WITH_TORCH = b"t"
 FORKED = b"f"
-_PRELOADED = ("report", "source", "analysis", "diagnosis", "fixes")
+_PRELOADED = ("report", "source", "engine", "autograd", "search", "judge", "diagnosis", "fixes")
 _SAMPLE_SOURCE = b"import torch\ny = torch.ones(2, requires_grad=True).relu()\ny += 1\ny.sum().backward()\n"
 _SAMPLE_REPORT = """With torch 1.10.1, `python train.py` gives:
 Traceback (most recent call last):

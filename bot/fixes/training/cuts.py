@@ -6,8 +6,8 @@ import ast
 from collections.abc import Callable, Iterator
 from typing import Final
 
-from bot.analysis.events import Backward, Load, Node
-from bot.analysis.values import Seq
+from bot.autograd.events import Backward, Load, Node
+from bot.engine.values import Seq
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import is_part_of, tensors_of
 from bot.fixes.syntax import contains, targets_of

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Final
 
-from bot.analysis.events import Backward, Load, Loop, Node, Site
-from bot.analysis.hazards import Hazard
-from bot.analysis.values import Seq
+from bot.autograd.events import Backward, Load, Node
+from bot.engine.sites import Loop, Site
+from bot.engine.values import Seq
+from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Revision, is_tensor, items_of, options_of, site_of
@@ -121,8 +122,8 @@ def _few(changes: Iterable[list[Edit]]) -> list[Edit]:
     return [edit for change in distinct for edit in change]
 
 
-def detach_input(revision: Revision, hazard: Hazard) -> Plan:
-    schedule = Schedule(revision, hazard)
+def detach_input(revision: Revision, fault: OverwrittenSave) -> Plan:
+    schedule = Schedule(revision, fault)
     if not schedule.is_detour:
         raise Unfit
 
@@ -216,9 +217,9 @@ def _cut_between_iterations(schedule: Schedule, cuts: Cuts) -> list[Edit]:
     return _few(change(load) for loads in cuts.search(accept) for load in loads)
 
 
-def detach_carried(revision: Revision, hazard: Hazard) -> Plan:
-    schedule = Schedule(revision, hazard)
-    loop = schedule.repeating_loop or schedule.backward.site.iterates_after(hazard.save.site)
+def detach_carried(revision: Revision, fault: OverwrittenSave) -> Plan:
+    schedule = Schedule(revision, fault)
+    loop = schedule.repeating_loop or schedule.backward.site.iterates_after(fault.save.site)
     if loop is None or all(_is_older(root.site, schedule.backward, loop) for _, root in schedule.backward.roots):
         raise Unfit
 

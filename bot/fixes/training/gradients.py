@@ -6,8 +6,8 @@ import ast
 from dataclasses import dataclass, field
 from typing import Final
 
-from bot.analysis.events import Backward, Update
-from bot.analysis.hazards import Hazard
+from bot.autograd.events import Backward, Update
+from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Revision
 from bot.fixes.syntax import called_name, keyword_of, read_names, receiver_of
@@ -181,8 +181,8 @@ def without_leak_into_earlier(schedule: Schedule) -> Change:
     return change
 
 
-def backward_inputs(revision: Revision, hazard: Hazard) -> Plan:
-    schedule = Schedule(revision, hazard)
+def backward_inputs(revision: Revision, fault: OverwrittenSave) -> Plan:
+    schedule = Schedule(revision, fault)
     if not schedule.is_detour:
         raise Unfit
     change = Change([], [_OWN_ONLY]) + restricted(schedule, schedule.backward)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from bot.analysis.events import Site, Update
-from bot.analysis.guards import ALWAYS
-from bot.analysis.values import Instance
+from bot.autograd.events import Update
+from bot.engine.guards import ALWAYS
+from bot.engine.sites import Site
+from bot.engine.values import Instance
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import Revision
 from bot.fixes.syntax import (

@@ -6,8 +6,8 @@ import ast
 import re
 from typing import Final
 
-from bot.analysis.events import Node
-from bot.analysis.hazards import Hazard
+from bot.autograd.events import Node
+from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Revision
@@ -236,9 +236,9 @@ def _own_forward_again(schedule: Schedule, old: set[Node]) -> tuple[list[Edit], 
     return [schedule.editor.before(_anchor(schedule), lines)], lines, True
 
 
-def recompute(revision: Revision, hazard: Hazard) -> Plan:
-    schedule = Schedule(revision, hazard)
-    if schedule.is_swapped or not (hazard.write.form == "step" or uses_gradients(revision, hazard.write)):
+def recompute(revision: Revision, fault: OverwrittenSave) -> Plan:
+    schedule = Schedule(revision, fault)
+    if schedule.is_swapped or not (fault.write.form == "step" or uses_gradients(revision, fault.write)):
         raise Unfit
     old = {node for node in schedule.tainted if node.order < schedule.last_write.order}
     is_here = all(statement_in(schedule.call, node.site) for node in old)

@@ -6,7 +6,7 @@ import ast
 import re
 from typing import Final
 
-from bot.analysis.events import Update
+from bot.autograd.events import Update
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan
 from bot.fixes.syntax import (

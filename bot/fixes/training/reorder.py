@@ -6,8 +6,8 @@ import ast
 from contextlib import suppress
 from typing import Final
 
-from bot.analysis.events import Update, Write
-from bot.analysis.hazards import Hazard
+from bot.autograd.events import Update, Write
+from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Revision, site_of
 from bot.fixes.syntax import (
@@ -168,10 +168,10 @@ def _swapped(schedule: Schedule) -> Plan:
     return Plan(Strategy.REORDER, _swap_updates(schedule), summary, (_SWAPPED,))
 
 
-def reorder(revision: Revision, hazard: Hazard) -> Plan:
-    schedule = Schedule(revision, hazard)
-    if hazard.write.form != "step":
-        if hazard.write.node is not None or uses_gradients(revision, hazard.write):
+def reorder(revision: Revision, fault: OverwrittenSave) -> Plan:
+    schedule = Schedule(revision, fault)
+    if fault.write.form != "step":
+        if fault.write.node is not None or uses_gradients(revision, fault.write):
             raise Unfit
         edits = _moved(schedule, *_lifted(schedule))
         return Plan(Strategy.REORDER, edits, "Move the update to after `backward()`.", (_LATER_UPDATE,))

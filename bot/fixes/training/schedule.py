@@ -6,8 +6,9 @@ import ast
 from collections.abc import Iterable
 from functools import cached_property
 
-from bot.analysis.events import Backward, Call, Loop, Node, Site, Storage, Update, Write, ancestors
-from bot.analysis.hazards import Hazard
+from bot.autograd.events import Backward, Node, Storage, Update, Write, ancestors
+from bot.engine.sites import Call, Loop, Site
+from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import Revision
@@ -61,26 +62,26 @@ class Graph:
 class Schedule:
     """The backward that fails, among the updates before and after it."""
 
-    def __init__(self, revision: Revision, hazard: Hazard) -> None:
-        if hazard.backward is None or hazard.backward.assumed:
+    def __init__(self, revision: Revision, fault: OverwrittenSave) -> None:
+        if fault.backward is None or fault.backward.assumed:
             raise Unfit
-        self.revision, self.hazard, self.backward, self.trace = revision, hazard, hazard.backward, revision.trace
+        self.revision, self.fault, self.backward, self.trace = revision, fault, fault.backward, revision.trace
         self._graphs: dict[Backward, Graph] = {}
         self._wanted: dict[Backward, set[Node]] = {}
         self.stale: set[Node] = set()  # the nodes that saved what was then overwritten
-        writes: dict[Write, None] = {hazard.write: None}
+        writes: dict[Write, None] = {fault.write: None}
         for save, _, _ in self.backward.spoiled:
             for write in save.tensor.storage.writes:
                 is_between = save.order < write.order < self.backward.order and self.can_meet(write.guard)
-                is_alike = write.tensor.storage.is_state and (write.form == "step") == (hazard.write.form == "step")
-                if is_between and (is_alike or write is hazard.write):
+                is_alike = write.tensor.storage.is_state and (write.form == "step") == (fault.write.form == "step")
+                if is_between and (is_alike or write is fault.write):
                     self.stale.add(save.node)
                     writes[write] = None
         self.writes = sorted(writes, key=lambda write: write.order)
         self.last_write = self.writes[-1]
 
     def can_meet(self, guard: int) -> bool:
-        return bool(self.trace.guards.both(guard, self.hazard.guard))
+        return bool(self.trace.guards.both(guard, self.fault.guard))
 
     def is_same_backward(self, other: Backward) -> bool:
         return route(other.site) == route(self.backward.site)

@@ -1,1 +1,0 @@
-"""The abstract interpreter: from source to the hazards that autograd would report."""

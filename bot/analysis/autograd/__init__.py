@@ -1,1 +1,0 @@
-"""Tensors, modules and optimizers, and the bookkeeping that autograd does for them."""

@@ -1,6 +1,0 @@
-"""What each torch op saves, aliases and writes, by release and device. See docs/op-table.md."""
-
-from bot.analysis.ops.nodes import node_stem, spell
-from bot.analysis.ops.table import Op, lookup, op_names, probed_releases
-
-__all__ = ["Op", "lookup", "node_stem", "op_names", "probed_releases", "spell"]

@@ -1,0 +1,27 @@
+"""What the interpreter is told about the run that it imitates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from bot.engine.machine import Hints
+from bot.model.versions import CURRENT_TORCH, Version
+
+
+@dataclass(frozen=True)
+class Context:
+    versions: tuple[Version, ...] = (CURRENT_TORCH,)  # the torch versions to consider, likeliest first
+    device: str | None = None
+    hints: Hints = field(default_factory=Hints)
+    files: tuple[str, ...] = ()  # repository files that the report names
+    commands: tuple[tuple[str, ...], ...] = ()
+    sizes: tuple[int, ...] = ()  # the dimensions in the message
+    blames_state: bool = True  # the tensor may be a weight or a state, which only a second training step can show
+    suspects: tuple[str, ...] = ()  # classes worth reaching: of several configs, one that names them is chosen
+
+    def commands_of(self, script: str) -> list[tuple[str, ...]]:
+        name = script.rpartition("/")[2]
+        return [command for command in self.commands if command and command[0].rpartition("/")[2] == name]
+
+    def command_for(self, script: str) -> tuple[str, ...]:
+        return next(iter(self.commands_of(script) or self.commands), ())

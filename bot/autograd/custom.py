@@ -1,0 +1,57 @@
+"""A custom `autograd.Function`: its forward runs untracked, and one node stands for all of it."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from bot.autograd import graph, shapes, writes
+from bot.autograd.recorder import Recorder, native
+from bot.engine import objects
+from bot.engine.guards import ALWAYS
+from bot.engine.values import NONE, Args, Bound, Function, Keywords, Seq, Unknown, Value, constant
+
+
+def _untracked(vm: Recorder, callee: Value, args: Args, keywords: Keywords) -> Value:
+    recording, vm.recording = vm.recording, False
+    try:
+        return vm.call(callee, args, keywords)
+    finally:
+        vm.recording = recording
+
+
+def _run_backward(vm: Recorder, backward: Value, context: Value, outputs: int) -> None:
+    function = backward.function if isinstance(backward, Bound) else backward
+    if not isinstance(function, Function) or (function, "writes nothing saved") in vm.stand_ins:
+        return
+    gradients: Args = [graph.fresh(vm, shapes.ANY) for _ in range(outputs)]
+    spoiled = len(vm.trace.spoiled)
+    _untracked(vm, backward, gradients if isinstance(backward, Bound) else [context, *gradients], {})
+    if len(vm.trace.spoiled) == spoiled:
+        vm.stand_ins[function, "writes nothing saved"] = NONE
+
+
+@native("intrinsic.apply_function")
+def _apply_function(vm: Recorder, args: Args, keywords: Keywords) -> Value:
+    name, context, forward, backward, given = constant(args[0], "?"), args[1], args[2], args[3], args[4:]
+    parents = graph.edges(vm, [found for value in given for found in graph.carried_by(vm, value)])
+    result = _untracked(vm, forward, given, keywords)
+    node = graph.add_node(vm, f"{name}Backward", parents)
+    if node is None:
+        return result
+    node.on_backward = partial(
+        _run_backward, vm, backward, context, len(result.items) if isinstance(result, Seq) else 1
+    )
+    for guard, tensor in graph.tensors_in(vm, objects.find_attribute(vm, context, "dirty")):
+        write = writes.bump(vm, tensor, "custom", "method", guard)
+        if not tensor.storage.is_state:  # running statistics are marked, but are not returned
+            write.node, tensor.storage.last_tracked = node, write
+    outputs = [tensor for _, tensor in graph.tensors_in(vm, result, sure=False)]
+    for tensor in outputs:
+        if graph.node_of(vm, tensor) is None:
+            tensor.node, tensor.requires_grad = node, ALWAYS
+    for part in result.items if isinstance(result, Seq) else [result]:
+        if isinstance(part, Unknown) and not part.plain:
+            part.source, part.is_foreign = node, True
+    for guard, tensor in graph.tensors_in(vm, objects.find_attribute(vm, context, "saved_tensors")):
+        graph.save(vm, node, "custom", "result" if tensor in outputs else "input", tensor, guard)
+    return result

@@ -1,0 +1,78 @@
+"""`inplace-doctor explain`: has one line checked."""
+
+from __future__ import annotations
+
+import os
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.cli.output import Progress, fail, write
+
+if TYPE_CHECKING:
+    from bot.source import SourceTree
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def explain(
+    place: Annotated[str, typer.Argument(metavar="PATH:LINE", help="The line that may do the overwriting.")],
+    report: Annotated[
+        str | None,
+        typer.Option(metavar="ISSUE", help="An error to compare with: a file, -, an issue URL, or owner/name#N."),
+    ] = None,
+    repo: Annotated[Path | None, typer.Option(metavar="DIR", help="The source. Default: the current folder.")] = None,
+    output: Annotated[Format, typer.Option("--format", help="What to print.")] = Format.TEXT,
+) -> None:
+    """Check one write: whether it can fail, why, with which message, and how to mend it."""
+    from bot import doctor
+    from bot.cli.checkout import Checkout
+    from bot.cli.examine import UnusableInput, check_folder, read_report
+    from bot.source import SourceError
+
+    match = re.fullmatch(r"(.+?)(?::|#L)0*([1-9]\d{0,8})(?::\d+)?:?", place.strip(), re.ASCII | re.DOTALL)
+    if match is None:
+        fail(f"expected PATH:LINE with a line from 1 on, such as model.py:42, not {place!r}.")
+    try:
+        check_folder(repo)
+        parsed = None if report is None else read_report(report)
+        tree = Checkout(repo or Path()).tree(None)
+        path, line = _path_in(tree, repo or Path(), match[1]), int(match[2])
+    except (UnusableInput, SourceError) as error:
+        fail(str(error))
+    if parsed is not None and not parsed.detected:
+        fail(f"--report {report} does not contain the in-place modification error.")
+    if line > (count := len(tree.lines(path))):
+        fail(f"{path} has {count} lines, so there is no line {line}.")
+    with Progress() as progress:
+        progress(f"Checking {path}:{line}")
+        explanation = doctor.explain(tree, path, line, parsed)
+    if output is Format.JSON:
+        from bot.render.json import render_explanation
+
+        write(render_explanation(explanation))
+    else:
+        from bot.render.terminal import print_explanation
+
+        print_explanation(explanation)
+
+
+def _path_in(tree: SourceTree, root: Path, given: str) -> str:
+    """From the repository's root, or else from the current folder."""
+    from bot.cli.examine import UnusableInput
+
+    spelled = given.replace("\\", "/")
+    top = os.path.realpath(root)
+    for place in (root / spelled, Path(spelled)):
+        path = Path(os.path.realpath(place))
+        if path.is_relative_to(top) and (relative := path.relative_to(top).as_posix()) in tree.python_paths:
+            return relative
+    exists = os.path.exists(root / spelled) or os.path.exists(spelled)
+    problem = "is not among the Python files and notebooks that are read" if exists else "does not exist"
+    raise UnusableInput(f"{given} {problem} in {root}.")

@@ -1,0 +1,115 @@
+"""Checks the write on one line, and says why it has its outcome."""
+
+from __future__ import annotations
+
+import ast
+import math
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Final
+
+from bot import limits
+from bot.autograd.events import Trace
+from bot.diagnosis.findings import finding_of, with_fix
+from bot.engine.codebase import Codebase
+from bot.engine.sites import covers
+from bot.faults.companions import companions_of
+from bot.faults.overwritten import OverwrittenSave, find_faults
+from bot.faults.prediction import message_of
+from bot.judge.clues import Clues, clues_of
+from bot.judge.fit import best_reading
+from bot.judge.reach import Reach
+from bot.judge.verdict import is_a_fit
+from bot.model.diagnosis import Explanation
+from bot.model.gaps import Gap, GapKind
+from bot.model.outcomes import Outcome, Ruling
+from bot.model.report import Report
+from bot.model.versions import CURRENT_TORCH
+from bot.search import reasons, scripts
+from bot.search.check import Run, own_nodes, ruling_for, statement_at
+from bot.search.entries import Entry, script
+from bot.search.index import PossibleWrite, ruling_by_syntax, writes_in
+from bot.search.outline import Outline
+from bot.search.queue import Guide, Search
+from bot.source import SourceTree
+
+_WIDER: Final = 1.0
+
+
+class _OneWrite(Guide):
+    """Ends the search as soon as some run confirms the write."""
+
+    def __init__(self, write: PossibleWrite) -> None:
+        self.write, self.found = write, list[tuple[OverwrittenSave, Entry]]()
+
+    def see(self, run: Run) -> None:
+        self.found += [(fault, run.entry) for fault in run.faults_at(self.write.path, self.write.line)]
+
+    def is_settled(self, entry: Entry, trace: Trace) -> bool:
+        return any(fault.is_at(self.write.path, self.write.line) and not fault.needs for fault in find_faults(trace))
+
+    def horizon(self) -> float:
+        is_trained = (one.backward and not one.backward.assumed and not one.needs for one, _ in self.found)
+        return 0.0 if any(is_trained) else math.inf
+
+
+def _write_at(outline: Outline, path: str, line: int) -> PossibleWrite | None:
+    """A line of the same statement stands in for this one. Any call may be that of an in-place module."""
+    writes, statement = writes_in(outline, path), statement_at(outline.tree.parse(path), line)
+    if line in writes or statement is None or not outline.lines(path)[line].strip():
+        return writes.get(line)
+    own = [] if hasattr(statement, "body") else [one for one in writes.values() if covers(statement, one.line)]
+    if own and own[0].syntax != "flag":
+        return own[0]
+    is_call = any(isinstance(node, ast.Call) and covers(node, line) for node in own_nodes(statement))
+    return PossibleWrite(path, line, "call", "") if is_call else None
+
+
+def _search(tree: SourceTree, clues: Clues, guide: _OneWrite) -> Search:
+    search = Search(tree, clues.context, guide, limits.SEARCH_STEPS)
+    reach = Reach(search.outline, clues)
+
+    def add_scripts() -> None:
+        likely = scripts.training_scripts(search.outline, reach.likely_scripts(), [guide.write.path])
+        for path in islice(chain(reach.named_scripts, likely), limits.EXPLAINING_SCRIPTS):
+            search.add(1.5 * _WIDER, partial(search.run, script(path)))
+
+    search.add_check(0.0, guide.write)
+    if guide.write.syntax != "call" and ruling_by_syntax(guide.write) is None:
+        search.add(1.5 * _WIDER, add_scripts)
+    search.drain()
+    return search
+
+
+def explain(tree: SourceTree, path: str, line: int, report: Report | None) -> Explanation:
+    if tree.parse(path) is None:
+        gap = Gap(GapKind.UNREADABLE, reasons.UNREADABLE, path, line)
+        return Explanation(path, line, Ruling(Outcome.UNKNOWN, reasons.UNREADABLE, (gap,)))
+    write = _write_at(Outline(Codebase(tree)), path, line)
+    if write is None:
+        return Explanation(path, line, Ruling(Outcome.NOT_A_WRITE, reasons.NO_WRITE))
+    clues, guide = clues_of(report or Report(), tree), _OneWrite(write)
+    if report is None:
+        clues = clues._replace(context=replace(clues.context, versions=(CURRENT_TORCH,)))
+    search = _search(tree, clues, guide)
+    if not guide.found:
+        ruling = search.ledger.ruling(write)
+        assert ruling is not None
+        return Explanation(path, line, ruling._replace(gaps=tuple(dict.fromkeys((*ruling.gaps, *search.gaps)))))
+    readings = [(fault, entry, *best_reading(fault, clues, entry.kind == "script")) for fault, entry in guide.found]
+    fault, entry, evidence, version, predicted = min(
+        readings, key=lambda one: (bool(one[0].needs), one[0].cost + one[2].against, one[1].kind != "script")
+    )
+    companions = companions_of(fault, search.runs[entry].faults_at(write.path, write.line), version)
+    is_stated = report is None or clues.torch == version
+    finding = finding_of(tree, fault, companions, version if is_stated else None, report)
+    finding = with_fix(finding, search, entry, fault, companions, version, is_stated)
+    if report is not None:
+        finding = replace(finding, clues=evidence.clues, against=evidence.contradictions)
+    is_assumed = fault.backward is None or fault.backward.assumed
+    finding = replace(finding, if_called=entry.name if is_assumed and entry.name else None)
+    fits = is_a_fit(evidence) if report else None
+    return Explanation(
+        path, line, ruling_for(fault)._replace(gaps=tuple(search.gaps)), finding, message_of(predicted, version), fits
+    )

@@ -1,0 +1,1 @@
+"""Weighs faults against a report, steers the search by it, and gives the verdict."""

@@ -1,0 +1,1 @@
+"""Lists every possible write, and checks each from its own function outwards."""

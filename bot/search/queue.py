@@ -1,0 +1,228 @@
+"""The search: one queue of runs and checks, and one budget. A guide says what comes first and when to stop."""
+
+from __future__ import annotations
+
+import ast
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Final, NamedTuple
+
+from bot import limits
+from bot.autograd.context import Context
+from bot.autograd.events import Trace
+from bot.engine import costs
+from bot.internal_errors import gap_for
+from bot.model.gaps import Gap, GapKind
+from bot.model.outcomes import Outcome, Ruling
+from bot.search import reasons
+from bot.search.check import Run, rule_on, statement_at
+from bot.search.entries import CALLED_AS_MODULE, Entry, entries_at
+from bot.search.index import PossibleWrite, ruling_by_syntax
+from bot.search.ledger import Ledger, Line
+from bot.search.runs import Runner, has_gone_far_enough
+from bot.source import SourceTree
+
+_NOT_THERE: Final = (reasons.NOT_REACHED, reasons.NEVER_APPLIED, reasons.CUT_SHORT)
+_LEFT: Final = Ruling(Outcome.UNKNOWN, reasons.CALLERS_LEFT, (Gap(GapKind.LIMIT, reasons.CALLERS_LEFT),))
+
+
+class Guide:
+    """Left as it is, it has everything in the queue done."""
+
+    def see(self, run: Run) -> None:
+        """Called once for each run."""
+
+    def is_settled(self, entry: Entry, trace: Trace) -> bool:
+        """Whether a run may end after the training loop that it has just left."""
+        return has_gone_far_enough(entry, trace)
+
+    def horizon(self) -> float:
+        """What has a later priority than this cannot change the answer."""
+        return math.inf
+
+    def delay(self, write: PossibleWrite, ruling: Ruling, run: Run) -> float | None:
+        """How much later than the write itself its callers come up, if they are of interest."""
+        return 1.0
+
+
+class _Task(NamedTuple):
+    priority: float
+    number: int
+    action: Callable[[], object]
+    write: PossibleWrite | None
+
+
+class Search:
+    def __init__(self, tree: SourceTree, context: Context, guide: Guide, budget: float = math.inf) -> None:
+        self.tree, self.guide, self.budget = tree, guide, budget
+        self.runner = Runner(tree, context)
+        self.outline = self.runner.outline
+        self.ledger = Ledger(self.outline)
+        self.runs: dict[Entry, Run] = {}
+        self.gaps: dict[Gap, None] = {}  # internal errors
+        self.steps = self.script_steps = 0
+        self._queue: list[_Task] = []
+        self._numbers = itertools.count()
+        self._parsed: set[str] = set()
+        self._begun: set[tuple[PossibleWrite, Hashable]] = set()
+
+    def add(self, priority: float, action: Callable[[], object], write: PossibleWrite | None = None) -> None:
+        """Lower comes first."""
+        heapq.heappush(self._queue, _Task(round(priority, 3), next(self._numbers), action, write))
+
+    def add_check(self, priority: float, write: PossibleWrite) -> None:
+        if self.outline.is_for_another_framework(write.path):
+            self.ledger.note(write, Ruling(Outcome.REFUTED, reasons.NOT_TORCH))
+        elif ruling_by_syntax(write) is None:
+            self.add(priority, partial(self._check, write, priority), write)
+
+    def check_alone(self, write: PossibleWrite) -> None:
+        """Now, whatever is left of the budget, and without its callers."""
+        self._do(_Task(0.0, 0, partial(self._check, write, 0.0, None, limits.CALLER_LEVELS), write))
+
+    def drain(self) -> None:
+        while self._queue and self.steps < self.budget and self._queue[0].priority <= self.guide.horizon():
+            self._do(heapq.heappop(self._queue))
+
+    def _do(self, task: _Task) -> None:
+        try:
+            task.action()
+        except Exception as error:
+            gap = gap_for(error, *(task.write[:2] if task.write else ()))
+            self.gaps[gap] = None
+            if task.write:
+                self.ledger.note(task.write, Ruling(Outcome.UNKNOWN, reasons.INTERNAL_ERROR, (gap,)))
+
+    @property
+    def is_spent(self) -> bool:
+        return bool(self._queue) and self.steps >= self.budget
+
+    def waiting(self, horizon: float) -> Iterator[PossibleWrite]:
+        """The writes up to this priority whose own check has not begun."""
+        writes = (task.write for task in self._queue if task.write and task.priority <= horizon)
+        return (write for write in writes if (write, None) not in self._begun)
+
+    def run(self, entry: Entry) -> Run:
+        if entry not in self.runs:
+            run = self.runs[entry] = Run(entry, self.runner.run(entry, partial(self.guide.is_settled, entry)))
+            self.steps += run.steps + limits.STEPS_PER_RUN
+            self.script_steps += run.steps * (entry.kind == "script")
+            self._charge_parsing(run.files)
+            self.gaps.update(dict.fromkeys(gap for gap in run.gaps if gap.kind is GapKind.INTERNAL_ERROR))
+            for fault in {
+                fault.causes[-1].key + fault.site.key: fault for fault in run.faults if not fault.needs
+            }.values():
+                self.ledger.credit(fault)
+            self.guide.see(run)
+        return self.runs[entry]
+
+    def forget_runs(self) -> None:
+        """Frees their memory. One that is needed again is repeated, with the same result."""
+        self.runs, self.steps = {}, 0
+
+    def _charge_parsing(self, paths: Iterable[str]) -> None:
+        for path in set(paths) - self._parsed:
+            self._parsed.add(path)
+            self.steps += len(self.tree.text(path)) // limits.CHARACTERS_PER_STEP
+
+    def _check(self, write: PossibleWrite, priority: float, caller: Line | None = None, level: int = 0) -> None:
+        """In the write's own class or function, or else in that of a line which leads to it."""
+        if (write, caller) in self._begun:
+            return
+        self._begun.add((write, caller))
+        path, line = caller or write[:2]
+        self._charge_parsing([path])
+        statement = statement_at(self.tree.parse(write.path), write.line)
+        if statement is None or self.tree.parse(path) is None:
+            gap = Gap(GapKind.UNREADABLE, reasons.UNREADABLE, path, line)
+            self.ledger.note(write, Ruling(Outcome.UNKNOWN, reasons.UNREADABLE, (gap,)), caller)
+            return
+        entries = entries_at(self.tree, path, line)
+        ruling, run = self._attempt(write, statement, entries, is_own=caller is None)
+        self.ledger.note(write, ruling, caller)
+        if run is None or level == limits.CALLER_LEVELS or not _is_open(write, ruling, run):
+            return
+        delay = self.guide.delay(write, ruling, run)
+        callers = [one for one in self.callers(run.entry) if one != write[:2]] if delay is not None else []
+        if (
+            delay is not None
+            and caller is None
+            and any(self.runs[one].exhausted for one in entries if one.kind != "script" and one in self.runs)
+        ):
+            callers.insert(0, write[:2])  # its own class again, with more steps
+        if callers and ruling.outcome is Outcome.UNKNOWN:
+            self.ledger.note(write, None, caller)  # now they decide
+        for position, user in enumerate(callers):
+            is_taken, later = position < limits.CALLERS_PER_LEVEL, priority + (delay or 0.0) + 0.02 * position
+            if (write, user) not in self._begun:
+                self.ledger.note(write, ruling if ruling.outcome is Outcome.UNKNOWN else _LEFT, user)
+            if is_taken:
+                self.add(later, partial(self._check, write, later, user, level + 1), write)
+
+    def _attempt(
+        self, write: PossibleWrite, statement: ast.stmt, entries: list[Entry], is_own: bool
+    ) -> tuple[Ruling, Run | None]:
+        """Tries the entries until one gets to the write."""
+        ruling, run = _LEFT, None
+        for entry in entries:
+            if entry.kind == "script":
+                run = self._script(entry)
+            elif is_own:
+                run = self.run(entry)
+            elif (
+                entry.kind != "bare"
+            ):  # a caller is larger, so it first gets only the options that it is likely to have
+                run = self.run(replace(entry, tolerance=costs.SHIPPED, budget=limits.CALLER_STEPS))
+                if run.pruned and run.steps < limits.CHECK_STEPS and not run.faults_at(write.path, write.line):
+                    run = self.run(replace(entry, budget=limits.CALLER_STEPS))
+            if run is None:
+                break
+            ruling = rule_on(write, statement, run)
+            if is_own and ruling.outcome is not Outcome.CONFIRMED and _may_outlive_the_call(write, ruling, run):
+                again = self.run(replace(run.entry, twice=True, budget=2 * run.entry.budget))
+                ruling = rule_on(write, statement, again) if again.faults_at(write.path, write.line) else ruling
+            if ruling.reason not in _NOT_THERE or (ruling.reason == reasons.CUT_SHORT and not is_own):
+                break
+        return ruling, run
+
+    def _script(self, entry: Entry) -> Run | None:
+        """One that has run already, on whatever budget, or else a new one if the scripts' share allows."""
+        entry = next(
+            (one for one in self.runs if one.path == entry.path and replace(one, budget=entry.budget) == entry), entry
+        )
+        has_room = self.budget == math.inf or self.script_steps < limits.SCRIPTS_STEPS
+        return self.run(entry) if has_room or entry in self.runs else None
+
+    def callers(self, entry: Entry) -> list[Line]:
+        """One line for each definition that uses the entry's. Tests only say that it can be called."""
+        names = entry.name.split(".")
+        name = names[0] if names[-1].startswith("__") or names[-1] in CALLED_AS_MODULE else names[-1]
+        found: dict[object, Line] = {}
+        for path, line in self.outline.uses(name, entry.path) if name else ():
+            is_inside = path == entry.path and entry.span[0] <= line <= entry.span[1]
+            if not is_inside:
+                found.setdefault((path, *self.outline.enclosing(path, line)[:2]), (path, line))
+            if len(found) > limits.CALLERS_PER_LEVEL:
+                break
+        return list(found.values())
+
+
+def _may_outlive_the_call(write: PossibleWrite, ruling: Ruling, run: Run) -> bool:
+    is_kept = ruling.reason == reasons.IF_CALLED_BETWEEN or (write.code.startswith("self.") and write.syntax != "flag")
+    return (
+        is_kept
+        and ruling.reason not in (*_NOT_THERE, reasons.NO_TENSOR, reasons.SETUP)
+        and run.entry.kind != "script"
+        and not run.backwards
+    )
+
+
+def _is_open(write: PossibleWrite, ruling: Ruling, run: Run) -> bool:
+    """Whether a caller could tell more: for a confirmed write in a helper, whether its result is trained on."""
+    if ruling.outcome is Outcome.CONFIRMED:
+        return run.entry.kind in ("function", "bare") and not run.backwards
+    return ruling.outcome in (Outcome.LATENT, Outcome.UNKNOWN)
