@@ -1,4 +1,4 @@
-"""Times whole `diagnose` processes beside the floor of `ast.parse` on every file, and exits 1 if a target is missed.
+"""Times whole `diagnose` processes beside one that only parses every file. Exits 1 if a target is missed.
 
     python benchmarks/diagnose_speed.py [REPOSITORY REPORT]...
 
@@ -8,8 +8,6 @@
 """
 
 import argparse
-import ast
-import gc
 import json
 import os
 import statistics
@@ -17,16 +15,23 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-START_UP_SECONDS, TIMES_FLOOR, SLOWEST_SECONDS, MEGABYTES = 0.5, 5, 10, 500
+START_UP_SECONDS, TIMES_FLOOR, SLOWEST_SECONDS, MEGABYTES = 0.5, 3, 10, 500
 GROWTH = 10
 BLOCKS_PER_FILE = 12
 
+PARSE_EVERYTHING = """
+import ast, gc, pathlib, sys
+gc.disable()
+for path in (path for folder in sys.argv[1:] for path in pathlib.Path(folder).rglob("*.py") if path.is_file()):
+    try:
+        ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError, RecursionError):
+        pass
+"""
 BLOCK = """
 
 class Block{name}(nn.Module):
@@ -82,23 +87,18 @@ def run_diagnose(repository, report):
     return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), json.loads(output)
 
 
-def time_parsing(sources):
-    """With the collector off, as in `diagnose`: leaving it on would raise the floor and flatter the ratio."""
-    gc.disable()
+def time_parsing(*folders):
+    """A whole process. Its collector is off, as in `diagnose`: leaving it on would flatter the ratio."""
     started = time.perf_counter()
-    for source in sources:
-        with suppress(SyntaxError, ValueError, RecursionError):
-            ast.parse(source)
-    seconds = time.perf_counter() - started
-    gc.enable()
-    return seconds
+    subprocess.run([sys.executable, "-W", "ignore", "-c", PARSE_EVERYTHING, *folders], check=True)
+    return time.perf_counter() - started
 
 
 def measure(label, repository, report, repeats):
     sources = [path.read_bytes() for path in repository.rglob("*.py") if path.is_file()]
     run_diagnose(repository, report)  # fills the page, bytecode and template caches
     # In turns, so that a change in the machine's load falls on both.
-    rounds = [(time_parsing(sources), *run_diagnose(repository, report)) for _ in range(repeats)]
+    rounds = [(time_parsing(repository), *run_diagnose(repository, report)) for _ in range(repeats)]
     floors, seconds, megabytes, answers = zip(*rounds, strict=True)
     lines = sum(source.count(b"\n") for source in sources)
     row = Measured(lines, statistics.median(floors), statistics.median(seconds), max(megabytes), answers[-1])
@@ -144,7 +144,6 @@ def main():
         parser.error("every repository needs a report after it")
     if options.repeats < 1:
         parser.error("--repeats must be 1 or more")
-    warnings.simplefilter("ignore")  # old repositories are full of invalid escapes
 
     print(f"{'':<28} {'lines':>9} {'parse, s':>9} {'whole, s':>9} {'x floor':>8} {'peak MB':>7}  verdict")
     demo = measure("start-up (the demo)", ROOT / "demo" / "project", ROOT / "demo" / "issue.md", options.repeats)

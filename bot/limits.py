@@ -9,7 +9,7 @@ from typing import Final
 # One diagnosis.
 SEARCH_STEPS: Final = 170_000
 SCRIPTS_STEPS: Final = 100_000  # of those, for whole scripts, which must not starve the checks
-LIKELY_SCRIPTS_STEPS: Final = 85_000  # of those, for scripts that the report does not name
+LIKELY_SCRIPTS_STEPS: Final = 70_000  # of those, for scripts that the report does not name
 RIVAL_SCRIPTS_STEPS: Final = 20_000  # the same, once some fault answers the report
 NAMED_STEPS: Final = 40_000  # for the classes and functions that the report names
 STEPS_PER_RUN: Final = 20  # for setting a machine up
@@ -40,11 +40,12 @@ EXPLAINING_SCRIPTS: Final = 4
 
 # One scan.
 SCAN_RUN_STEPS: Final = 120_000
+SCAN_CHECK_STEPS: Final = 40_000
 SCAN_SCRIPTS: Final = 200
 SCAN_CONFIG_RUNS: Final = 200
 SCAN_WORKERS: Final = 8
 SCAN_JOBS_PER_WORKER: Final = 20  # for fewer, starting a process costs more than it saves
-SCAN_STEPS_PER_COLLECTION: Final = 50_000
+SCAN_STEPS_PER_COLLECTION: Final = 100_000
 SCAN_UNRELATED_SCRIPTS: Final = 3  # they may still reach a scanned file through a name in a config
 
 # The lexical index.

@@ -16,7 +16,7 @@ from bot.model.versions import Versions
 
 Role = Literal["result", "parameter", "buffer", "argument", "unseen", "data"]
 # "given" comes from the caller of the code that is run, "unseen" from code that could not be read.
-Target = Literal["plain", "uncounted", "setup", "own", "state", "given", "unseen"]
+Target = Literal["plain", "uncounted", "setup", "own", "state", "given", "unseen", "unmodelled"]
 Form = Literal["augmented", "method", "item", "flag", "step", "broadcast"]
 
 

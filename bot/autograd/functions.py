@@ -107,6 +107,8 @@ def _apply(
     first = operands.get(op.operands[0]) if op.operands else None
     if op.result == "fresh":
         result = _compute(vm, op, operands, given, args)
+        if "out" in given:
+            writes.note_target(vm, vm.likeliest(given["out"]))
         return _write_out(vm, given["out"], result) if isinstance(given.get("out"), Tensor) else result
     if not first:
         return Unknown()

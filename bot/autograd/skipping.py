@@ -22,9 +22,11 @@ def is_at_stake(vm: Recorder, values: Args) -> bool:
 
 
 def can_skip(vm: Recorder, callee: Function | Class, args: Args) -> bool:
+    if vm.is_watched(callee.module.path, callee.node):
+        return False
     if isinstance(callee, Class):  # by the library's contract, these only hand out batches
         is_data = "Module" not in callee.lineage and not callee.lineage.isdisjoint(_SUPPLY_DATA)
-        return is_data and not vm.is_goal(callee.module.path, callee.node) and bool(vm.frame.call.function)
+        return is_data and not vm.is_goal(callee.module.path, callee.node)
     if vm.has_live_graph or not vm.trace.backwards or vm.is_goal(callee.module.path, callee.node):
         return False
     # A pass over a data set in eval mode, between two training steps.

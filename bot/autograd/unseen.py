@@ -95,6 +95,7 @@ _CUTS_THE_GRAPH: Final = frozenset(
         "load_state_dict",
     ]
 )
+_MAY_WRITE: Final = frozenset({"step", "load_state_dict", "flatten_parameters"})
 _WRAPS_A_MODEL: Final = re.compile(r"(?i)parallel|convert|wrap|ddp|fsdp|norm$|peft_model")
 _LAYER_NAMES: Final = frozenset(
     [
@@ -223,6 +224,7 @@ def _call_method(vm: Recorder, receiver: Unknown, name: str, args: Args, keyword
 
 def call_unseen(vm: Recorder, callee: Value, args: Args, keywords: Keywords) -> Value:
     given = [*args, *keywords.values()]
+    _note_possible_write(vm, callee, keywords)
     if given and modules.is_module(vm.likeliest(given[0])) and _wraps(vm, callee):
         return given[0]
     if vm.frame.module.path == PASTED and (meant := _class_behind_an_alias(vm, callee)):
@@ -259,6 +261,16 @@ def call_unseen(vm: Recorder, callee: Value, args: Args, keywords: Keywords) -> 
             vm.consumers[value] = graph.save(vm, node, "unseen", "input", graph.as_tensor(vm, value), guess)
     node.maybe_saved = vm.guards.both(guess, vm.path)
     return result
+
+
+def _note_possible_write(vm: Recorder, callee: Value, keywords: Keywords) -> None:
+    """A call that looks like a write, and that we cannot follow, must not pass for a harmless one."""
+    node = vm.frame.fixed_site.node if vm.frame.fixed_site else vm.frame.node
+    name = getattr(getattr(node, "func", None), "attr", "")
+    if name.endswith("_") or name in _MAY_WRITE or "inplace" in keywords or "out" in keywords:
+        library = callee.name.partition(".")[0] if isinstance(callee, External) else ""
+        is_plain = getattr(callee, "plain", False) or library in _WITHOUT_TENSORS
+        vm.trace.targets.setdefault(node, set()).add("plain" if is_plain else "unmodelled")
 
 
 def _wraps(vm: Recorder, callee: Value) -> bool:

@@ -27,9 +27,10 @@ from bot.model.outcomes import Outcome, Ruling
 from bot.model.report import Report
 from bot.model.versions import CURRENT_TORCH
 from bot.search import reasons, scripts
-from bot.search.check import Run, own_nodes, ruling_for, statement_at
+from bot.search.check import ruling_for, statement_at
 from bot.search.entries import Entry, script
 from bot.search.index import PossibleWrite, ruling_by_syntax, writes_in
+from bot.search.notes import Run, own_nodes
 from bot.search.outline import Outline
 from bot.search.queue import Guide, Search
 from bot.source import SourceTree

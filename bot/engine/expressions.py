@@ -113,6 +113,7 @@ def _call(vm: Machine, node: ast.Call) -> Value:
         keywords[MORE_ARGUMENTS] = NONE
     vm.frame.node = node
     vm.steps += 1
+    vm.record.calls.add(node)
     if type(receiver) is Choice and isinstance(func, ast.Attribute):
         result = vm.spread(receiver, lambda one: vm.call_method(one, func.attr, list(args), dict(keywords)))
     else:

@@ -7,6 +7,7 @@ import bisect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Final
 
 from bot import limits
@@ -52,6 +53,11 @@ class Hints:
     passed_lines: tuple[tuple[str, int], ...] = ()  # lines that the run is known to have been at, outermost first
     goal_lines: Callable[[str], Sequence[int]] = lambda path: ()  # a file's lines that are worth a detour
     watched: tuple[str, int, int] = ("", 0, 0)  # a file and the lines in it that the run is made for
+    insisted: tuple[str, int] = ("", 0)  # a line that is run even if constants lead round it
+
+    @cached_property
+    def insistent_files(self) -> frozenset[str]:
+        return frozenset(path for path, line in (self.insisted, *self.passed_lines) if line)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -69,6 +75,7 @@ class Record:
 
     statements: set[ast.AST] = field(default_factory=set)
     functions: set[ast.AST] = field(default_factory=set)
+    calls: set[ast.AST] = field(default_factory=set)
     gaps: dict[Gap, None] = field(default_factory=dict)
     changes: int = 0  # counts effects beyond local variables
 

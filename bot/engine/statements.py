@@ -159,6 +159,31 @@ def _condition(vm: Machine, statement: ast.If) -> Guard:
     return guard
 
 
+def _opened(vm: Machine, statement: ast.If, holds: Guard) -> Guard:
+    """People edit constants too. An arm that they close is opened if it holds a line that the run must get to."""
+    path, (file, line) = vm.frame.call.path, vm.hints.insisted
+    lines = [*vm.shown_lines(path), *[line] * (file == path)]
+    closed = (
+        statement.orelse
+        if vm.guards.implies(vm.path, holds)
+        else ()
+        if vm.guards.both(vm.path, holds)
+        else statement.body
+    )
+    if (
+        not closed
+        or not _spans(list(closed), lines)
+        or isinstance(statement.test, ast.Constant)
+        or "__name__" in ast.dump(statement.test)
+    ):
+        return holds
+    cost = costs.OVERRIDE if _spans(list(closed), [line]) and file == path else costs.DATA
+    guard = vm.conditions.setdefault(
+        (statement, "opened"), vm.assume(cost, costs.OTHER_OPTION if cost > costs.DATA else "")
+    )
+    return guard if closed is statement.body else vm.guards.negate(guard)
+
+
 def _comes_true_later(vm: Machine, statement: ast.If) -> bool:
     """A goal that waits for a buffer to fill, or a counter to rise, beyond the iterations that we sample."""
     if vm.frame.fixed_site or not any(iteration.loop.approximate for iteration in vm.loops):
@@ -175,6 +200,8 @@ def _only_fails(body: list[ast.stmt]) -> bool:
 
 def _if(vm: Machine, statement: ast.If) -> None:
     guards, outer, holds = vm.guards, vm.path, _condition(vm, statement)
+    if vm.frame.call.path in vm.hints.insistent_files and not vm.frame.fixed_site:
+        holds = _opened(vm, statement, holds)
     taken = outer if holds == ALWAYS else holds and guards.narrowed(outer, vm.simple(holds))
     if not taken and vm.loops and _comes_true_later(vm, statement):
         taken = guards.narrowed(outer, vm.undecided(vm.tick()))

@@ -57,9 +57,10 @@ def _birth(storage: Storage, version: Version) -> _Birth:
 
 
 def _count(fault: OverwrittenSave, writes: list[Write] | tuple[Write, ...], until: Site | None) -> Interval:
-    guards, root = fault.trace.guards, fault.save.tensor.storage.root
+    guards, storage = fault.trace.guards, fault.save.tensor.storage
+    root = storage.root  # what we did not see being made was first met somewhere later
     least, most = 0, 0.0
-    made_in = {iteration.loop for iteration in root.site.loops} if root else set()
+    made_in = {iteration.loop for iteration in root.site.loops} if root and storage.role == "result" else set()
     for write in writes:
         if guards.both(write.guard, fault.guard):
             least += write.bumps[0] if guards.implies(fault.guard, write.guard) else 0

@@ -26,9 +26,9 @@ from bot.judge.verdict import WORST_RIVAL, answers, horizon_of
 from bot.model.outcomes import Coverage, Outcome, Ruling
 from bot.model.report import PASTED, ErrorMessage
 from bot.search import reasons, scripts
-from bot.search.check import Run
 from bot.search.entries import CALLED_AS_MODULE, Entry, definitions_in, enclosing, entries_at, entry_for, script
 from bot.search.index import PossibleWrite
+from bot.search.notes import Run
 from bot.search.queue import Guide, Search
 from bot.source import SourceTree
 
@@ -74,7 +74,9 @@ class Inquiry(Guide):
     def horizon(self) -> float:
         return self._horizon if self.search.steps > limits.LEAST_STEPS else math.inf
 
-    def delay(self, write: PossibleWrite, ruling: Ruling, run: Run) -> float | None:
+    def delay(self, write: PossibleWrite, ruling: Ruling, run: Run | None) -> float | None:
+        if run is None:
+            return None
         faults = run.faults_at(write.path, write.line)
         if any(one.evidence.against <= signs.UNTOLD_NODE.weight for one in self._weigh(faults[:8], run.entry)):
             if (
@@ -137,12 +139,18 @@ class Inquiry(Guide):
         ) and self.search.script_steps < limits.SCRIPTS_STEPS + limits.LAST_SCRIPT_STEPS:
             self._run_script(entry)
 
+    def _guessing_steps(self) -> int:
+        """What is left for scripts that the report does not name. They say little where the reporter has their own."""
+        has_own = self.clues.backward_is_foreign or "backward(" in self.tree.text(PASTED)
+        is_side_issue = has_own or self._has_answer
+        return (limits.RIVAL_SCRIPTS_STEPS if is_side_issue else limits.LIKELY_SCRIPTS_STEPS) - self.search.script_steps
+
     def _add_script(self, paths: Iterator[str], position: int) -> None:
         def run(path: str) -> None:
-            if self.search.script_steps < (
-                limits.RIVAL_SCRIPTS_STEPS if self._has_answer else limits.LIKELY_SCRIPTS_STEPS
-            ):
-                self._run_script(script(path))
+            if (left := self._guessing_steps()) > 0:
+                is_promising = scripts.calls_a_trainer(self.search.outline, path)
+                budget = max(left, limits.LAST_SCRIPT_STEPS) if is_promising else limits.CALLER_STEPS
+                self._run_script(replace(script(path), budget=budget))
                 self._add_script(paths, position + 1)
 
         if position < limits.SCRIPTS and (path := next(paths, None)):
@@ -215,7 +223,9 @@ class Inquiry(Guide):
 
     def _add_other_starts(self) -> None:
         """Other command lines, config files and options for the scripts that came nearest to training."""
-        if not (trained := self._trained()[:3]):
+        # Where a script was followed into a model and found no training, options will not bring any.
+        trained = [run for run in self._trained() if run.losses or not run.has_forwards or run.exhausted][:3]
+        if not trained or (self.clues.backward_is_foreign and self._guessing_steps() <= 0):
             return
         first = trained[0].entry
         is_stated = len(self.clues.context.command_for(first.path)) > 1

@@ -16,7 +16,12 @@ _PLAIN_VALUE: Final = re.compile(
     r"""= *(?:-?[\d.]+$|[\[{"]|np\.|numpy\.|(?:int|len|str|float|dict|list|\w+[dD]ict)\()"""
 )
 _COUNTS: Final = re.compile(r"= *\d+$")
+_CALLS_A_MEMBER: Final = re.compile(r"= *(self\.\w+)\(")
+_KEEPS_NO_RESULT: Final = re.compile(
+    r"= *(?:[\w.]*nn\.(?:\w+Norm|Linear|Conv|Embedding)|torch\.(?:cat|stack|zeros|ones))|\.clone\(\)$"
+)
 _LOOK_BACK: Final = 30
+_CLASS_LINES: Final = 200
 _WEIGHT_SYNTAX: Final = {"step": 0.0, "ddp": 0.2, "load": 0.6}
 
 # Added to the reach of the write's file.
@@ -25,6 +30,7 @@ _ORDINARY: Final = 0.2
 _ACTIVATION_FLAG: Final = 0.5  # there are thousands, and nearly all are harmless
 _NOT_A_WEIGHT: Final = 0.3
 _OUTSIDE_FORWARD: Final = 0.2
+_OTHER_SOURCE: Final = 0.7  # its target comes from an op that the message does not name
 _COUNTER: Final = 0.8
 _WITHOUT_TORCH: Final = 0.8
 _PLAIN: Final = 1.2
@@ -36,6 +42,14 @@ def _last_assignment(lines: list[str], write: PossibleWrite) -> str:
         for line in lines[write.line - 1 : max(write.line - _LOOK_BACK, 0) : -1]:
             if (code := line.strip()).startswith((f"{target[1]} =", "def ")):
                 return code
+    return ""
+
+
+def _layer_behind(assignment: str, lines: list[str], line: int) -> str:
+    """For `y = self.first(x)`, the nearest line above that says what `self.first` is."""
+    if called := _CALLS_A_MEMBER.search(assignment):
+        above = (text.strip() for text in lines[line : max(line - _CLASS_LINES, 0) : -1] if called[1] in text)
+        return " " + next((text for text in above if text.startswith(f"{called[1]} =")), "")
     return ""
 
 
@@ -70,8 +84,11 @@ def misfit(write: PossibleWrite, error: ErrorMessage, outline: Outline) -> float
         "".join(outline.enclosing(write.path, write.line)[-1:]),
     )
     total += _SETS_UP * (function == "__init__" or "init." in write.code) + _OUTSIDE_FORWARD * (function != "forward")
+    source += _layer_behind(source, outline.lines(write.path), write.line)
     if node and not source.startswith("def ") and node.lower().removeprefix("leaky") in source.lower().replace("_", ""):
         return total + BEST
+    if node in nodes_that("save their result") and _KEEPS_NO_RESULT.search(source):
+        return total + _OTHER_SOURCE
     if _PLAIN_VALUE.search(source) and not source.startswith("def "):
         return total + _PLAIN
     return total + (_COUNTER if write.syntax == "augmented" and _COUNTS.search(write.code) else _ORDINARY)

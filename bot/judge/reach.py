@@ -18,8 +18,8 @@ from bot.judge.clues import Clues
 from bot.judge.evidence import Sign
 from bot.model.report import PASTED, ErrorMessage
 from bot.search import scripts
-from bot.search.check import Run
 from bot.search.entries import CALLED_AS_MODULE, Entry, definitions_in, enclosing
+from bot.search.notes import Run
 from bot.search.outline import Outline
 
 # Words that any report uses, so that they single out no file or class.
@@ -74,6 +74,7 @@ class Reach:
         frames = (frame.path for frame in (*clues.backward_frames, *clues.forward_frames))
         named = (*frames, *clues.context.files, *(path for path, _ in clues.lines))
         self.anchors = [path for path in dict.fromkeys(named) if path.endswith((".py", ".ipynb"))]
+        self._named_configs = [path for path in clues.context.files if path not in self.anchors]
         self.started: set[str] = set()  # the scripts that were run, and the files that they needed
         self._trained: list[Run] = []
         self.of_file = cache(self._of_file)
@@ -176,13 +177,21 @@ class Reach:
         return None if is_open else files.keys()
 
     def cannot_import(self, path: str) -> bool:
-        return self._importable is not None and path not in self._importable and path not in self.started
+        return (
+            self._importable is not None
+            and path not in self._importable
+            and path not in self.started
+            and self.of_file(path) != (signs.NAMED_FILE,)
+        )
 
     def _of_file(self, path: str) -> tuple[Sign, ...]:
-        if path in self.anchors or any(path == one for one, _ in self.named_definitions):
+        module = posixpath.basename(path).removesuffix(".py")
+        is_beside = any(posixpath.dirname(path) == posixpath.dirname(one) != "" for one in self.named_scripts)
+        is_configured = is_beside and any(f"{module}." in self._tree.text(one) for one in self._named_configs)
+        if path in self.anchors or is_configured or any(path == one for one, _ in self.named_definitions):
             return (signs.NAMED_FILE,)
         is_open = self._clues.backward_is_foreign or not self.started  # their own script may import anything
-        sign = signs.IMPORTED if is_open or path in self._imported else signs.ELSEWHERE
+        sign = signs.IMPORTED if is_open or is_beside or path in self._imported else signs.ELSEWHERE
         if self.mentions(posixpath.basename(path)):
             sign = signs.MENTIONED_FILE if sign is signs.IMPORTED else signs.IMPORTED
         return (sign, *[signs.IN_A_TEST] * self._outline.is_test(path))

@@ -13,7 +13,7 @@ from bot.judge.clues import Clues
 from bot.judge.evidence import Evidence
 from bot.model.diagnosis import Verdict
 from bot.model.report import PASTED
-from bot.search.check import Run
+from bot.search.notes import Run
 from bot.search.queue import Search
 from bot.source import SourceTree
 
@@ -82,7 +82,7 @@ def horizon_of(candidate: Candidate) -> float:
 
 
 def shortlist(search: Search, candidates: list[Candidate], clues: Clues) -> list[Candidate]:
-    """Likeliest first. A latent write stays only if the report points at it, or if hardly any other fits."""
+    """Likeliest first. A latent write stays only if the report points at it, or if hardly any other fits as well."""
     is_theirs = clues.backward_is_foreign or clues.report.own_changes
     confirmed = {one.key for one in candidates if not one.fault.needs}
     scripts = [run for run in search.runs.values() if run.entry.kind == "script" and run.losses]
@@ -94,9 +94,14 @@ def shortlist(search: Search, candidates: list[Candidate], clues: Clues) -> list
         and one.evidence.against <= signs.UNTOLD_NODE.weight
         and (is_theirs or one.evidence.has(signs.POINTED_AT) or not _ran_without_harm(one, scripts))
     ]
-    pointed = [one for one in latent if one.evidence.remoteness <= signs.LATENT.weight + signs.NAMED_DEFINITION.weight]
-    is_few = len({one.key for one in latent}) <= _MOST_UNPOINTED_LATENT and not any(search.waiting(WORST_RIVAL))
-    kept = [*(one for one in candidates if not one.fault.needs), *(latent if is_few else pointed)]
+    best = min((one.penalty for one in latent), default=0.0)
+    leading = [one for one in latent if one.penalty < best + _MARGIN]
+    stands_out = len({one.key for one in leading}) <= _MOST_UNPOINTED_LATENT and not any(
+        search.waiting(best - signs.LATENT.weight)
+    )
+    pointed = signs.LATENT.weight + signs.NAMED_DEFINITION.weight
+    shown = [one for one in latent if one.evidence.remoteness <= pointed or (stands_out and one in leading)]
+    kept = [*(one for one in candidates if not one.fault.needs), *shown]
     return sorted(kept, key=lambda candidate: round(candidate.penalty, 1))
 
 

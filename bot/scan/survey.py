@@ -14,17 +14,18 @@ from bot.autograd.context import Context
 from bot.engine import costs
 from bot.internal_errors import internal_errors
 from bot.model.gaps import Gap
-from bot.model.outcomes import Outcome, Ruling
+from bot.model.outcomes import Ruling
 from bot.model.scan import Options
 from bot.scan.alarms import AlarmKey, alarm_key, worth_an_alarm
-from bot.search import reasons, scripts
-from bot.search.check import Run
+from bot.search import scripts
 from bot.search.entries import Entry, script
 from bot.search.index import PossibleWrite
+from bot.search.notes import Run
 from bot.search.queue import Guide, Search
 from bot.source import SourceTree
 
 _DEFINED: Final = re.compile(r"\n(?:class|def) (\w+)")
+_MODULE_METHODS: Final = ("def forward(", "def training_step(")
 _WORD: Final = re.compile(r"\w+")
 
 
@@ -43,7 +44,7 @@ class Yield(NamedTuple):
 
     leads: list[tuple[AlarmKey, bool, Entry]]  # a write worth an alarm, whether it is proven, and the run that shows it
     further: list[Job]
-    cut_short: int
+    cut_short: set[Entry]
     errors: list[Gap]
     problem: str | None  # why the file could not be read
     is_repaired: bool
@@ -54,16 +55,33 @@ class _Surveyor(Guide):
         self.options = options
         self.search = Search(tree, Context((options.torch,)), self)
         self._leads: list[tuple[AlarmKey, bool, Entry]] = []
+        self._cut_short: set[Entry] = set()
 
     def see(self, run: Run) -> None:
+        self._cut_short |= {run.entry} if run.exhausted else set()
         worthy = worth_an_alarm(run.faults, self.options)
         self._leads += dict.fromkeys((alarm_key(fault), not assumed, run.entry) for fault, assumed in worthy)
 
-    def delay(self, write: PossibleWrite, ruling: Ruling, run: Run) -> float | None:
-        """Callers can prove a write only if there is some sign that it changes a tensor."""
-        faults = run.faults_at(write.path, write.line)
-        is_tensor = any(fault.write.is_sure for fault in faults) or ruling.outcome is Outcome.CONFIRMED
-        return 1.0 if is_tensor or write.syntax in ("step", "ddp") or ruling.reason == reasons.CUT_SHORT else None
+    def adapt(self, entry: Entry) -> Entry | None:
+        """Only a `forward` or a training loop can prove a fault, and only with shipped options."""
+        if self.options.unproven:
+            return (
+                replace(entry, budget=limits.SCAN_CHECK_STEPS) if entry.kind != "script" and not entry.twice else None
+            )
+        if entry.kind in ("script", "bare") or entry.twice:
+            return None  # scripts are jobs of their own
+        outline, (first, last) = self.search.outline, entry.span
+        if entry.kind == "class":
+            can_prove = any(line.lstrip().startswith(_MODULE_METHODS) for line in outline.lines(entry.path)[first:last])
+        else:
+            can_prove = any(first <= line <= last for line in outline.goal_lines(outline.trainers(""), entry.path))
+        return replace(entry, tolerance=costs.SHIPPED, budget=limits.SCAN_CHECK_STEPS, through=0) if can_prove else None
+
+    def delay(self, write: PossibleWrite, ruling: Ruling, run: Run | None) -> float | None:
+        """After a run, callers can prove a write only if there is some sign that it changes a tensor."""
+        faults = run.faults_at(write.path, write.line) if run else []
+        is_tensor = any(fault.write.is_sure for fault in faults)
+        return 1.0 if run is None or is_tensor or write.syntax in ("step", "ddp", "flag") else None
 
     def do(self, job: Job) -> Yield:
         search, self._leads, further = self.search, [], []
@@ -71,14 +89,11 @@ class _Surveyor(Guide):
             search.forget_runs()
             gc.collect(1)  # traces are cyclic; syntax trees survive into the generation that this leaves alone
         if job.entry is None:
-            writes = list(search.ledger.writes_in(job.path).values())
-            for write in writes:
+            for write in list(search.ledger.writes_in(job.path).values()):
                 search.add_check(0.0, write)
             search.drain()
-            cut_short = sum(_is_cut_short(search, write) for write in writes)
         else:
             run = search.run(job.entry)
-            cut_short = int(run.exhausted)
             # Two rounds of every loss show what a config changes.
             ranks = range(1, run.config_count) if not job.entry.config_rank and run.has_forwards else ()
             further = [
@@ -86,11 +101,21 @@ class _Surveyor(Guide):
             ]
         is_repaired = job.path.endswith(".py") and search.tree.was_repaired(job.path)
         problem = None if search.tree.parse(job.path) else dict(search.tree.unreadable).get(job.path)
-        return Yield(self._leads, further, cut_short, list(search.gaps), problem, is_repaired)
+        return Yield(self._leads, further, self._cut_short, list(search.gaps), problem, is_repaired)
 
 
-def _is_cut_short(search: Search, write: PossibleWrite) -> bool:
-    return getattr(search.ledger.ruling(write), "reason", "") == reasons.CUT_SHORT
+def _preference(lead: tuple[AlarmKey, bool, Entry]) -> tuple[object, ...]:
+    """It does not depend on which process came upon the run first."""
+    _, is_proven, entry = lead
+    return (
+        not is_proven,
+        entry.kind != "script",
+        entry.config_rank,
+        entry.path,
+        entry.name,
+        entry.tolerance,
+        entry.through,
+    )
 
 
 _surveyors: list[_Surveyor] = []  # of a worker process
@@ -125,11 +150,11 @@ class Survey:
             (job for one in results for job in one.further), key=lambda job: job.entry.config_rank if job.entry else 0
         )
         results += self._map(self._within(further, limits.SCAN_CONFIG_RUNS, "other pairs of a script and a config"))
-        if count := sum(one.cut_short for one in results):
+        if count := len({entry for one in results for entry in one.cut_short}):
             self.limits.append(f"The step budget ran out before the end of {count} of the scripts and checks.")
         self.limits += internal_errors(gap for one in results for gap in one.errors)
         first: dict[AlarmKey, Entry] = {}
-        for key, _, entry in sorted((lead for one in results for lead in one.leads), key=lambda lead: not lead[1]):
+        for key, _, entry in sorted((lead for one in results for lead in one.leads), key=_preference):
             first.setdefault(key, entry)
         return list(dict.fromkeys(first.values()))
 

@@ -1,61 +1,33 @@
-"""Reads a run for what it says about one write."""
+"""The check of one write: which runs to make for it, and what they say."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Final
 
-from bot.autograd.events import Target, Trace
+from bot import limits
+from bot.autograd.events import Target
 from bot.autograd.guesses import CALLER_SAVES
+from bot.engine import costs
 from bot.engine.sites import covers
-from bot.faults.overwritten import OverwrittenSave, find_faults
+from bot.faults.overwritten import OverwrittenSave
 from bot.model.gaps import Gap, GapKind
 from bot.model.outcomes import Outcome, Ruling
 from bot.search import reasons
-from bot.search.entries import Entry
+from bot.search.entries import Entry, enclosing
 from bot.search.index import PossibleWrite
+from bot.search.notes import Run, own_nodes
 
+LEFT_TO_CALLERS: Final = Ruling(Outcome.UNKNOWN, reasons.CALLERS_LEFT, (Gap(GapKind.LIMIT, reasons.CALLERS_LEFT),))
+_NOT_THERE: Final = (reasons.NOT_REACHED, reasons.NEVER_APPLIED, reasons.CUT_SHORT, reasons.CALLERS_LEFT)
 _HARMLESS: Final[dict[Target, str]] = {
     "own": reasons.NOT_SAVED,
     "setup": reasons.SETUP,
     "uncounted": reasons.UNCOUNTED,
     "plain": reasons.NO_TENSOR,
 }
-
-
-class Run:
-    """Of a trace without faults only the notes are kept, so that its graph can be freed."""
-
-    def __init__(self, entry: Entry, trace: Trace) -> None:
-        self.entry, self.faults = entry, find_faults(trace)
-        self.steps, self.exhausted, self.pruned = trace.steps, trace.exhausted, trace.pruned
-        self.files, self.config_count, self.gaps = trace.files, trace.config_count, tuple(trace.record.gaps)
-        self.statements, self.functions, self.targets = trace.record.statements, trace.record.functions, trace.targets
-        self.has_forwards = bool(trace.forwards)
-        # The stack of each real `backward()` that reached a parameter.
-        self.backwards = [
-            [(site.path, site.statement.lineno, site.node.end_lineno or 0) for site in one.site.stack()]
-            for one in trace.backwards
-            if one.parameters and not one.assumed
-        ]
-        self.losses = len({one.site.key for one in trace.backwards})
-
-    def faults_at(self, path: str, line: int) -> list[OverwrittenSave]:
-        """The cheapest first."""
-        found = (one for one in self.faults if one.is_at(path, line))
-        return sorted(found, key=lambda fault: fault.cost)
-
-    def targets_at(self, statement: ast.stmt, line: int) -> set[Target]:
-        parts = (part for part in own_nodes(statement) if part in self.targets and covers(part, line))
-        return {kind for part in parts for kind in self.targets[part]}
-
-
-def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    yield node
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, ast.stmt):
-            yield from own_nodes(child)
 
 
 def statement_at(scope: ast.AST | None, line: int) -> ast.stmt | None:
@@ -94,6 +66,8 @@ def rule_on(write: PossibleWrite, statement: ast.stmt, run: Run) -> Ruling:
         return Ruling(Outcome.LATENT, reasons.IF_GIVEN_SAVED)
     if "state" in targets:
         return Ruling(Outcome.LATENT, reasons.IF_CALLED_BETWEEN)
+    if "unmodelled" in targets:
+        return _unknown(write, reasons.UNMODELLED, GapKind.UNSEEN_CODE, run)
     if "unseen" in targets:
         return _unknown(write, reasons.UNSEEN_TARGET, GapKind.UNSEEN_CODE, run)
     if run.exhausted and (not targets or "own" in targets):
@@ -108,4 +82,75 @@ def rule_on(write: PossibleWrite, statement: ast.stmt, run: Run) -> Ruling:
         return _unknown(write, reasons.NOT_REACHED, GapKind.NOT_REACHED, run)
     if write.syntax in ("flag", "ddp"):
         return _unknown(write, reasons.NEVER_APPLIED, GapKind.NOT_REACHED, run)
-    return _unknown(write, reasons.UNMODELLED, GapKind.UNSEEN_CODE, run)
+    if write.syntax in ("method", "step", "load") and all(
+        node in run.calls for node in own_nodes(statement) if isinstance(node, ast.Call) and covers(node, write.line)
+    ):
+        return Ruling(Outcome.REFUTED, reasons.NO_WRITE_OF_ITS_OWN)
+    return _unknown(write, reasons.NOT_REACHED, GapKind.NOT_REACHED, run)
+
+
+class Check:
+    def __init__(self, write: PossibleWrite, statement: ast.stmt, run: Callable[[Entry], Run | None]) -> None:
+        self._write, self._statement, self._run = write, statement, run
+        self._last: tuple[Ruling, Run | None] = LEFT_TO_CALLERS, None
+        self.was_cut_short = False
+
+    def _try(self, entry: Entry) -> Run | None:
+        run = self._run(entry)
+        self._last = (rule_on(self._write, self._statement, run), run) if run else (LEFT_TO_CALLERS, None)
+        return run
+
+    def on_its_own(self, entries: list[Entry], module: ast.Module | None) -> tuple[Ruling, Run | None]:
+        """With every option open, in each of the entries until one gets to the write."""
+        write = self._write
+        for entry in entries:
+            run = self._try(entry)
+            if run and self._last[0].reason == reasons.NOT_REACHED and _met_a_condition(module, write.line, run):
+                budget = min(entry.budget, limits.CALLER_STEPS)
+                run = self._try(replace(entry, through=write.line, tolerance=costs.OVERRIDE, budget=budget))
+            self.was_cut_short |= self._last[0].reason == reasons.CUT_SHORT
+            if self._last[0].reason in _NOT_THERE:
+                continue
+            if run and self._may_outlive_the_call(run):
+                again = self._run(replace(run.entry, twice=True, budget=2 * entry.budget))
+                if again and again.faults_at(write.path, write.line):
+                    return rule_on(write, self._statement, again), again
+            break
+        return self._last
+
+    def in_caller(self, entries: list[Entry]) -> tuple[Ruling, Run | None]:
+        """A caller is larger, so it first gets only the options that it is likely to have."""
+        for entry in (one for one in entries if one.kind != "bare"):
+            if entry.kind == "script":
+                self._try(entry)
+                break
+            run = self._try(replace(entry, tolerance=costs.SHIPPED, budget=limits.CALLER_STEPS))
+            if run and run.pruned and run.steps < limits.CHECK_STEPS and not run.faults_at(*self._write[:2]):
+                self._try(replace(entry, budget=limits.CALLER_STEPS))
+            if self._last[0].reason not in _NOT_THERE or self._last[0].reason == reasons.CUT_SHORT:
+                break
+        return self._last
+
+    def _may_outlive_the_call(self, run: Run) -> bool:
+        write, ruling = self._write, self._last[0]
+        if (
+            ruling.reason in (reasons.FAILS, reasons.NO_TENSOR, reasons.SETUP)
+            or run.entry.kind == "script"
+            or run.backwards
+        ):
+            return False
+        return ruling.reason == reasons.IF_CALLED_BETWEEN or (write.code.startswith("self.") and write.syntax != "flag")
+
+
+def _met_a_condition(module: ast.Module | None, line: int, run: Run) -> bool:
+    """Whether the run got to an `if` that holds the line."""
+    scope = [module, *enclosing(module, line)][-1]
+    branches = (node for node in (ast.walk(scope) if scope else ()) if isinstance(node, ast.If))
+    return any(covers(branch, line) and branch in run.statements for branch in branches)
+
+
+def is_open(ruling: Ruling, run: Run | None) -> bool:
+    """Whether a caller could tell more: for a confirmed write in a helper, whether its result is trained on."""
+    if run and ruling.outcome is Outcome.CONFIRMED:
+        return run.entry.kind in ("function", "bare") and not run.backwards
+    return ruling.outcome in (Outcome.LATENT, Outcome.UNKNOWN)

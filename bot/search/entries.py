@@ -26,6 +26,7 @@ class Entry:
     span: tuple[int, int] = (0, 0)  # the definition's lines
     tolerance: float = costs.OVERRIDE  # how dear an assumption may be for its branch to be run
     budget: int = limits.CHECK_STEPS
+    through: int = 0  # a line that is run even if constants lead round it
     twice: bool = False  # called twice before the backward pass
     config_rank: int = 0
     command: tuple[str, ...] = ()  # in place of the reporter's
@@ -81,3 +82,8 @@ def entries_at(tree: SourceTree, path: str, line: int) -> list[Entry]:
     if len(nesting) > 1 and isinstance(nesting[-1], _Function):
         entries.append(entry_for(path, *nesting, bare=True))
     return entries
+
+
+def named_entry(entries: list[Entry]) -> Entry:
+    """Of those for one line, the one whose name its callers use."""
+    return [entry for entry in entries if entry.kind != "bare"][-1]

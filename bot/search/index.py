@@ -70,6 +70,8 @@ def writes_in(outline: Outline, path: str) -> dict[int, PossibleWrite]:
 
 def ruling_by_syntax(write: PossibleWrite) -> Ruling | None:
     """For a line that needs no run."""
+    if ".mark_dirty(" in write.code:
+        return Ruling(Outcome.LATENT, reasons.IF_GIVEN_SAVED)
     if len(_IN_PLACE_CALL.findall(write.code)) > (write.syntax == "method") and not _THROUGH_DATA.search(write.code):
         return None
     if (write.syntax == "item" and _STRING_KEY.search(write.code)) or (

@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-import ast
 import heapq
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Final, NamedTuple
 
 from bot import limits
 from bot.autograd.context import Context
 from bot.autograd.events import Trace
-from bot.engine import costs
 from bot.internal_errors import gap_for
 from bot.model.gaps import Gap, GapKind
 from bot.model.outcomes import Outcome, Ruling
 from bot.search import reasons
-from bot.search.check import Run, rule_on, statement_at
-from bot.search.entries import CALLED_AS_MODULE, Entry, entries_at
+from bot.search.check import LEFT_TO_CALLERS, Check, is_open, statement_at
+from bot.search.entries import CALLED_AS_MODULE, Entry, entries_at, named_entry
 from bot.search.index import PossibleWrite, ruling_by_syntax
 from bot.search.ledger import Ledger, Line
+from bot.search.notes import Run
 from bot.search.runs import Runner, has_gone_far_enough
 from bot.source import SourceTree
 
-_NOT_THERE: Final = (reasons.NOT_REACHED, reasons.NEVER_APPLIED, reasons.CUT_SHORT)
-_LEFT: Final = Ruling(Outcome.UNKNOWN, reasons.CALLERS_LEFT, (Gap(GapKind.LIMIT, reasons.CALLERS_LEFT),))
+_PER_CALLER: Final = 0.02
 
 
 class Guide:
@@ -40,11 +38,15 @@ class Guide:
         """Whether a run may end after the training loop that it has just left."""
         return has_gone_far_enough(entry, trace)
 
+    def adapt(self, entry: Entry) -> Entry | None:
+        """The run to make for a check. With None, the check goes straight on to the callers."""
+        return entry
+
     def horizon(self) -> float:
         """What has a later priority than this cannot change the answer."""
         return math.inf
 
-    def delay(self, write: PossibleWrite, ruling: Ruling, run: Run) -> float | None:
+    def delay(self, write: PossibleWrite, ruling: Ruling, run: Run | None) -> float | None:
         """How much later than the write itself its callers come up, if they are of interest."""
         return 1.0
 
@@ -68,6 +70,7 @@ class Search:
         self._queue: list[_Task] = []
         self._numbers = itertools.count()
         self._parsed: set[str] = set()
+        self.callers = cache(self._callers)
         self._begun: set[tuple[PossibleWrite, Hashable]] = set()
 
     def add(self, priority: float, action: Callable[[], object], write: PossibleWrite | None = None) -> None:
@@ -121,8 +124,8 @@ class Search:
         return self.runs[entry]
 
     def forget_runs(self) -> None:
-        """Frees their memory. One that is needed again is repeated, with the same result."""
-        self.runs, self.steps = {}, 0
+        """Frees the graphs that faults keep alive. Such a run is repeated if it is needed again."""
+        self.runs, self.steps = {entry: run for entry, run in self.runs.items() if not run.faults}, 0
 
     def _charge_parsing(self, paths: Iterable[str]) -> None:
         for path in set(paths) - self._parsed:
@@ -142,52 +145,31 @@ class Search:
             self.ledger.note(write, Ruling(Outcome.UNKNOWN, reasons.UNREADABLE, (gap,)), caller)
             return
         entries = entries_at(self.tree, path, line)
-        ruling, run = self._attempt(write, statement, entries, is_own=caller is None)
+        check = Check(write, statement, self._run_for_check)
+        ruling, run = check.in_caller(entries) if caller else check.on_its_own(entries, self.tree.parse(path))
+        if run is not None and caller and ruling.reason in (reasons.NOT_REACHED, reasons.NEVER_APPLIED):
+            return  # this caller says nothing, so what was known before stands
         self.ledger.note(write, ruling, caller)
-        if run is None or level == limits.CALLER_LEVELS or not _is_open(write, ruling, run):
+        if level == limits.CALLER_LEVELS or not is_open(ruling, run):
             return
-        delay = self.guide.delay(write, ruling, run)
-        callers = [one for one in self.callers(run.entry) if one != write[:2]] if delay is not None else []
-        if (
-            delay is not None
-            and caller is None
-            and any(self.runs[one].exhausted for one in entries if one.kind != "script" and one in self.runs)
-        ):
+        if (delay := self.guide.delay(write, ruling, run)) is None:
+            return
+        callers = [one for one in self.callers(run.entry if run else named_entry(entries)) if one != write[:2]]
+        if not caller and check.was_cut_short:
             callers.insert(0, write[:2])  # its own class again, with more steps
         if callers and ruling.outcome is Outcome.UNKNOWN:
             self.ledger.note(write, None, caller)  # now they decide
         for position, user in enumerate(callers):
-            is_taken, later = position < limits.CALLERS_PER_LEVEL, priority + (delay or 0.0) + 0.02 * position
             if (write, user) not in self._begun:
-                self.ledger.note(write, ruling if ruling.outcome is Outcome.UNKNOWN else _LEFT, user)
-            if is_taken:
-                self.add(later, partial(self._check, write, later, user, level + 1), write)
+                self.ledger.note(write, ruling if ruling.outcome is Outcome.UNKNOWN else LEFT_TO_CALLERS, user)
+                if position < limits.CALLERS_PER_LEVEL:
+                    later = priority + delay + _PER_CALLER * position
+                    self.add(later, partial(self._check, write, later, user, level + 1), write)
 
-    def _attempt(
-        self, write: PossibleWrite, statement: ast.stmt, entries: list[Entry], is_own: bool
-    ) -> tuple[Ruling, Run | None]:
-        """Tries the entries until one gets to the write."""
-        ruling, run = _LEFT, None
-        for entry in entries:
-            if entry.kind == "script":
-                run = self._script(entry)
-            elif is_own:
-                run = self.run(entry)
-            elif (
-                entry.kind != "bare"
-            ):  # a caller is larger, so it first gets only the options that it is likely to have
-                run = self.run(replace(entry, tolerance=costs.SHIPPED, budget=limits.CALLER_STEPS))
-                if run.pruned and run.steps < limits.CHECK_STEPS and not run.faults_at(write.path, write.line):
-                    run = self.run(replace(entry, budget=limits.CALLER_STEPS))
-            if run is None:
-                break
-            ruling = rule_on(write, statement, run)
-            if is_own and ruling.outcome is not Outcome.CONFIRMED and _may_outlive_the_call(write, ruling, run):
-                again = self.run(replace(run.entry, twice=True, budget=2 * run.entry.budget))
-                ruling = rule_on(write, statement, again) if again.faults_at(write.path, write.line) else ruling
-            if ruling.reason not in _NOT_THERE or (ruling.reason == reasons.CUT_SHORT and not is_own):
-                break
-        return ruling, run
+    def _run_for_check(self, wanted: Entry) -> Run | None:
+        if (entry := self.guide.adapt(wanted)) is None:
+            return None
+        return self._script(entry) if entry.kind == "script" else self.run(entry)
 
     def _script(self, entry: Entry) -> Run | None:
         """One that has run already, on whatever budget, or else a new one if the scripts' share allows."""
@@ -197,7 +179,7 @@ class Search:
         has_room = self.budget == math.inf or self.script_steps < limits.SCRIPTS_STEPS
         return self.run(entry) if has_room or entry in self.runs else None
 
-    def callers(self, entry: Entry) -> list[Line]:
+    def _callers(self, entry: Entry) -> list[Line]:
         """One line for each definition that uses the entry's. Tests only say that it can be called."""
         names = entry.name.split(".")
         name = names[0] if names[-1].startswith("__") or names[-1] in CALLED_AS_MODULE else names[-1]
@@ -209,20 +191,3 @@ class Search:
             if len(found) > limits.CALLERS_PER_LEVEL:
                 break
         return list(found.values())
-
-
-def _may_outlive_the_call(write: PossibleWrite, ruling: Ruling, run: Run) -> bool:
-    is_kept = ruling.reason == reasons.IF_CALLED_BETWEEN or (write.code.startswith("self.") and write.syntax != "flag")
-    return (
-        is_kept
-        and ruling.reason not in (*_NOT_THERE, reasons.NO_TENSOR, reasons.SETUP)
-        and run.entry.kind != "script"
-        and not run.backwards
-    )
-
-
-def _is_open(write: PossibleWrite, ruling: Ruling, run: Run) -> bool:
-    """Whether a caller could tell more: for a confirmed write in a helper, whether its result is trained on."""
-    if ruling.outcome is Outcome.CONFIRMED:
-        return run.entry.kind in ("function", "bare") and not run.backwards
-    return ruling.outcome in (Outcome.LATENT, Outcome.UNKNOWN)

@@ -14,6 +14,7 @@ NO_TENSOR: Final = "what it changes is no tensor"
 UNCOUNTED: Final = "it writes through `.data`, which autograd does not count"
 NOT_TORCH: Final = "its file is written for another framework"
 SETUP: Final = "it runs before any forward pass"
+NO_WRITE_OF_ITS_OWN: Final = "the call changes no tensor itself; a write in what it calls has a line of its own"
 NOT_SAVED: Final = "no backward pass needs the value that it overwrites"
 OTHER_MESSAGE: Final = "it cannot give the reported message"
 

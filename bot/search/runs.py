@@ -64,6 +64,7 @@ class Runner:
             self.context.hints,
             words=self.context.hints.words | {entry.wanted.lower()},
             goal_lines=partial(outline.goal_lines, trainers),
+            insisted=(entry.path, entry.through),
             watched=(entry.path, *entry.span),
         )
         context = replace(self.context, hints=hints, suspects=(entry.wanted,) if entry.wanted else ())

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Collection, Iterable, Iterator
+from typing import Final
 
 from bot import limits
 from bot.autograd.libraries import shell
-from bot.search.check import Run
+from bot.search.notes import Run
 from bot.search.outline import Outline
+
+_DEFINED: Final = re.compile(r"def (\w+)")
 
 
 def training_scripts(outline: Outline, paths: Iterable[str], wanted: Collection[str] = ()) -> Iterator[str]:
@@ -22,7 +26,9 @@ def training_scripts(outline: Outline, paths: Iterable[str], wanted: Collection[
 
 
 def calls_a_trainer(outline: Outline, path: str) -> bool:
-    return bool(outline.goal_lines(outline.trainers(""), path))
+    """A namesake of the script's own, such as `main`, says nothing."""
+    own = frozenset(_DEFINED.findall(outline.tree.text(path)))
+    return bool(outline.goal_lines(outline.trainers("") - own, path))
 
 
 def shipped_commands(outline: Outline, script: str) -> list[tuple[str, ...]]:

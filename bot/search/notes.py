@@ -1,0 +1,46 @@
+"""What is kept of a run."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from bot.autograd.events import Target, Trace
+from bot.engine.sites import covers
+from bot.faults.overwritten import OverwrittenSave, find_faults
+from bot.search.entries import Entry
+
+
+class Run:
+    """Of a trace without faults only the notes are kept, so that its graph can be freed."""
+
+    def __init__(self, entry: Entry, trace: Trace) -> None:
+        self.entry, self.faults = entry, find_faults(trace)
+        self.steps, self.exhausted, self.pruned = trace.steps, trace.exhausted, trace.pruned
+        self.files, self.config_count, self.gaps = trace.files, trace.config_count, tuple(trace.record.gaps)
+        self.statements, self.functions, self.targets = trace.record.statements, trace.record.functions, trace.targets
+        self.calls = trace.record.calls
+        self.has_forwards = bool(trace.forwards)
+        # The stack of each real `backward()` that reached a parameter.
+        self.backwards = [
+            [(site.path, site.statement.lineno, site.node.end_lineno or 0) for site in one.site.stack()]
+            for one in trace.backwards
+            if one.parameters and not one.assumed
+        ]
+        self.losses = len({one.site.key for one in trace.backwards})
+
+    def faults_at(self, path: str, line: int) -> list[OverwrittenSave]:
+        """The cheapest first."""
+        found = (one for one in self.faults if one.is_at(path, line))
+        return sorted(found, key=lambda fault: fault.cost)
+
+    def targets_at(self, statement: ast.stmt, line: int) -> set[Target]:
+        parts = (part for part in own_nodes(statement) if part in self.targets and covers(part, line))
+        return {kind for part in parts for kind in self.targets[part]}
+
+
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.stmt):
+            yield from own_nodes(child)
