@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Final
 
+from bot.engine.costs import EDITED, EXCEPTION
+
 SHARED_MEMORY: Final = "a reshape or conversion returns the same memory, not a copy"
 INDEX_IS_NUMBER: Final = "an index that the caller passes is a plain number"
 UNSEEN_CODE: Final = "code that could not be read saves this tensor"
@@ -12,4 +14,4 @@ UNSEEN_OPTIMIZER: Final = "the optimizer, which is made elsewhere, holds these p
 UNSEEN_BACKWARD: Final = "this result is part of the loss"
 CALLER_SAVES: Final = "the calling code has saved this tensor for its own backward pass"
 CALLED_TWICE: Final = "it is called twice before one backward pass"
-UP_TO_THE_CALLER: Final = (UNSEEN_CODE, UNSEEN_GRADIENT, CALLER_SAVES, CALLED_TWICE)
+UP_TO_THE_CALLER: Final = (UNSEEN_CODE, UNSEEN_GRADIENT, CALLER_SAVES, CALLED_TWICE, EDITED, EXCEPTION)

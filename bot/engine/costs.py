@@ -13,4 +13,5 @@ DEEPEST: Final = 2.5  # a branch that needs more than this is not run
 OTHER_OPTION: Final = "an option has a value other than its default"
 OTHER_CONFIG: Final = "another of the repository's configurations is in use"
 UNRESOLVED: Final = "a name that is chosen at run time resolves to this code"
+EDITED: Final = "a constant that switches this code off is changed"
 EXCEPTION: Final = "an exception leads to this handler"

@@ -177,9 +177,9 @@ def _opened(vm: Machine, statement: ast.If, holds: Guard) -> Guard:
         or "__name__" in ast.dump(statement.test)
     ):
         return holds
-    cost = costs.OVERRIDE if _spans(list(closed), [line]) and file == path else costs.DATA
+    is_shown = _spans(list(closed), vm.shown_lines(path))
     guard = vm.conditions.setdefault(
-        (statement, "opened"), vm.assume(cost, costs.OTHER_OPTION if cost > costs.DATA else "")
+        (statement, "opened"), vm.assume(*((costs.DATA, "") if is_shown else (costs.OPAQUE, costs.EDITED)))
     )
     return guard if closed is statement.body else vm.guards.negate(guard)
 

@@ -15,6 +15,7 @@ from bot.faults.fault import Fault
 from bot.model.kinds import Chain, Error, Kind
 
 _UNREACHED: Final = 0.7
+_CUT_OFF: Final = 0.25  # the run ended before any backward could reach it
 _PARTS: Final = frozenset({"getitem", "narrow", "select", "chunk", "split", "unbind", "diagonal"})
 
 
@@ -160,7 +161,7 @@ def _faults_of(
         if write.form == "broadcast":  # it takes several options to turn DDP on, but only one decision
             total = min(total, costs.GUESS + total / 4)
         if backward is None:
-            total, guesses = total + _UNREACHED, [*guesses, UNSEEN_BACKWARD]
+            total, guesses = total + (_CUT_OFF if trace.exhausted else _UNREACHED), [*guesses, UNSEEN_BACKWARD]
         writes = tuple(other for other in later if other.order >= write.order and guards.both(other.guard, guard))
         kind = _kind(save, write, backward)
         yield OverwrittenSave(

@@ -148,7 +148,8 @@ def _forms(fault: OverwrittenSave, version: Version) -> list[tuple[str | None, S
         return [inner(UNKNOWN_NODE, shapes.ANY), *own]
     if save.op.startswith("conv") and save.operand == "input" and rank == int(save.op[-2]) + 1:
         return [inner("UnsqueezeBackward0", (1, *save.shape))]  # it is given a batch dimension
-    if save.op in ("matmul", "conv1d", "instance_norm", "group_norm", "layer_norm") and rank != 2:
+    is_widened = save.op == "conv1d" and version < _FUSES_CONVOLUTION_BIAS_SINCE  # it ran as a 2-D convolution
+    if (is_widened or save.op in ("matmul", "instance_norm", "group_norm", "layer_norm")) and rank != 2:
         return [*own, inner(UNKNOWN_NODE, shapes.ANY)]  # these regroup their operands, depending on rank and release
     return own
 

@@ -133,7 +133,7 @@ def weigh(fault: OverwrittenSave, entry: Entry, clues: Clues, reach: Reach) -> C
     if fault.is_freed:
         evidence.add(signs.FREED_BUT_RETAINED if "retain-graph" in clues.report.tried else signs.FREED)
     evidence.signs += reach.of_entry(entry, trains=fault.backward is not None and not fault.backward.assumed)
-    evidence.signs += reach.of_site(fault.site) if entry.kind != "script" else ()
+    evidence.signs += reach.of_site(fault.site) if entry.kind != "script" or entry.through else ()
     applies = {
         signs.POINTED_AT: any(fault.is_at(*line) for line in clues.lines),
         signs.NOT_IMPORTED: reach.cannot_import(fault.site.path),

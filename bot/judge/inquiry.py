@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -40,6 +41,7 @@ _WRITES: Final = 0.72  # the scripts have shown by now which files are in use
 _OTHER_STARTS: Final = 0.8
 _WIDER_IF_IT_FITS: Final = 0.1
 _CLOSE_HORIZON: Final = 1.3
+_CONFIG: Final = re.compile(r"\.(?:ya?ml|json)$|(?i:conf|cfg)")
 _WIDER: Final = 0.6
 
 
@@ -77,19 +79,18 @@ class Inquiry(Guide):
     def delay(self, write: PossibleWrite, ruling: Ruling, run: Run | None) -> float | None:
         if run is None:
             return None
-        faults = run.faults_at(write.path, write.line)
-        if any(one.evidence.against <= signs.UNTOLD_NODE.weight for one in self._weigh(faults[:8], run.entry)):
-            if (
-                run.entry.kind == "class"
-                and len(self._wanted) < limits.WANTED_CLASSES
-                and run.entry.name not in self._wanted
-            ):
-                self._wanted.add(run.entry.name)
-                self.search.add(signs.IMPORTED.weight, partial(self._select_by_config, run.entry.name))
+        weighed = self._weigh(run.faults_at(write.path, write.line)[: limits.REPEATS_PER_SAVE * 8], run.entry)
+        against = min((one.evidence.against for one in weighed), default=math.inf)
+        if against <= signs.NODE_OF_A_CALLER.weight and run.entry.kind == "class":
+            self.search.add(
+                _weight(self.reach.of_entry(run.entry, False)) + _WIDER_IF_IT_FITS,
+                partial(self._select_by_config, run.entry.name),
+            )
+        # A step whose optimizer is handed in means nothing without its caller.
+        is_lone_step = ruling.outcome is Outcome.UNKNOWN and ".step()" in write.code
+        if against <= signs.UNTOLD_NODE.weight or is_lone_step:
             return _WIDER_IF_IT_FITS
-        if ruling.outcome is Outcome.CONFIRMED:
-            return None
-        return _WIDER / (2 if write.syntax in ("step", "ddp") else 1)
+        return None if ruling.outcome is Outcome.CONFIRMED else _WIDER
 
     def explore(self) -> None:
         self.add_pointed_runs()
@@ -133,10 +134,22 @@ class Inquiry(Guide):
 
     def _try(self, entry: Entry) -> None:
         """A further guess at how the reporter started a script, which can only settle what is still open."""
-        is_tied = len({one.key for one in self.candidates if one.entry.kind != "script" and answers(one)}) > 1
-        if (
-            is_tied or not self._has_answer
-        ) and self.search.script_steps < limits.SCRIPTS_STEPS + limits.LAST_SCRIPT_STEPS:
+        earlier = [
+            run for run in self.search.runs.values() if run.entry.kind == "script" and run.entry.path == entry.path
+        ]
+        is_tied = (
+            len(
+                {one.key for one in self.candidates if one.entry.kind != "script" and horizon_of(one) <= _CLOSE_HORIZON}
+            )
+            > 1
+        )
+        # A config that changed nothing shows that the script does not build its model from these files.
+        is_idle = entry.config_rank and any(
+            run.entry.config_rank and run.statements == earlier[0].statements for run in earlier
+        )
+        has_room = self.search.script_steps + min((run.steps for run in earlier), default=0) <= limits.SCRIPTS_STEPS
+        is_tied &= not any(one.entry.kind == "script" and answers(one) for one in self.candidates)
+        if (is_tied or not self._has_answer) and has_room and not is_idle:
             self._run_script(entry)
 
     def _guessing_steps(self) -> int:
@@ -148,7 +161,9 @@ class Inquiry(Guide):
     def _add_script(self, paths: Iterator[str], position: int) -> None:
         def run(path: str) -> None:
             if (left := self._guessing_steps()) > 0:
-                is_promising = scripts.calls_a_trainer(self.search.outline, path)
+                is_promising = scripts.calls_a_trainer(
+                    self.search.outline, path
+                ) or self.search.outline.imports_by_name(path)
                 budget = max(left, limits.LAST_SCRIPT_STEPS) if is_promising else limits.CALLER_STEPS
                 self._run_script(replace(script(path), budget=budget))
                 self._add_script(paths, position + 1)
@@ -243,6 +258,14 @@ class Inquiry(Guide):
 
     def _select_by_config(self, name: str) -> None:
         """A class that writes its argument is at fault if some configuration hands it a saved tensor."""
+        configs = (path for path in self.tree.paths if _CONFIG.search(path))
+        if (
+            name in self._wanted
+            or len(self._wanted) == limits.WANTED_CLASSES
+            or not any(name in self.tree.text(path) for path in configs)
+        ):
+            return
+        self._wanted.add(name)
         for run in [run for run in self._trained() if run.steps < limits.WANTED_STEPS][:1]:
             tolerance = run.entry.tolerance if run.has_forwards else costs.OVERRIDE
             self.search.run(replace(run.entry, wanted=name, tolerance=tolerance, budget=limits.WANTED_STEPS))

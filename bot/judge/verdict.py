@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Final, NamedTuple
 
+from bot.engine import costs
 from bot.faults.companions import companions_of
 from bot.faults.overwritten import OverwrittenSave
 from bot.judge import evidence as signs
@@ -84,13 +85,14 @@ def horizon_of(candidate: Candidate) -> float:
 def shortlist(search: Search, candidates: list[Candidate], clues: Clues) -> list[Candidate]:
     """Likeliest first. A latent write stays only if the report points at it, or if hardly any other fits as well."""
     is_theirs = clues.backward_is_foreign or clues.report.own_changes
-    confirmed = {one.key for one in candidates if not one.fault.needs}
+    confirmed = {one.key for one in candidates if _is_sound(one)}
     scripts = [run for run in search.runs.values() if run.entry.kind == "script" and run.losses]
     latent = [
         one
         for one in candidates
         if one.fault.needs
         and one.key not in confirmed
+        and (costs.EDITED not in one.fault.needs or one.evidence.has(signs.POINTED_AT))
         and one.evidence.against <= signs.UNTOLD_NODE.weight
         and (is_theirs or one.evidence.has(signs.POINTED_AT) or not _ran_without_harm(one, scripts))
     ]

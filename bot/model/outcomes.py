@@ -38,4 +38,4 @@ class Coverage:
         return sum(count for _, count in self.reasons(outcome))
 
     def reasons(self, outcome: Outcome) -> list[tuple[str, int]]:
-        return [(reason, count) for one, reason, count in self.tally if one is outcome]
+        return [(reason, count) for one, reason, count in self.tally if one == outcome]

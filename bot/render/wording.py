@@ -101,7 +101,7 @@ def condition(finding: Finding) -> str:
 
 def doubts(finding: Finding) -> str:
     """What keeps a suspect from being the answer."""
-    needs = f"It fails only if {' and '.join(finding.needs)}." if finding.needs else ""
+    needs = f"It fails only if {' and '.join(finding.needs)}." if finding.needs[finding.save_is_callers :] else ""
     against = f"Against it: {'; '.join(finding.against)}." if finding.against else ""
     return f"{needs} {against}".strip()
 

@@ -25,7 +25,7 @@ from bot.search.queue import Guide, Search
 from bot.source import SourceTree
 
 _DEFINED: Final = re.compile(r"\n(?:class|def) (\w+)")
-_MODULE_METHODS: Final = ("def forward(", "def training_step(")
+_MODULE_METHOD: Final = re.compile(r"def (?:forward|training_step)\(")
 _WORD: Final = re.compile(r"\w+")
 
 
@@ -54,8 +54,13 @@ class _Surveyor(Guide):
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.options = options
         self.search = Search(tree, Context((options.torch,)), self)
+        self._adapted: dict[Entry, Entry | None] = {}
         self._leads: list[tuple[AlarmKey, bool, Entry]] = []
         self._cut_short: set[Entry] = set()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A forked worker inherits what has been read so far. Any other starts afresh."""
+        return _Surveyor, (self.search.tree, self.options)
 
     def see(self, run: Run) -> None:
         self._cut_short |= {run.entry} if run.exhausted else set()
@@ -63,6 +68,11 @@ class _Surveyor(Guide):
         self._leads += dict.fromkeys((alarm_key(fault), not assumed, run.entry) for fault, assumed in worthy)
 
     def adapt(self, entry: Entry) -> Entry | None:
+        if entry not in self._adapted:
+            self._adapted[entry] = self._adapt(entry)
+        return self._adapted[entry]
+
+    def _adapt(self, entry: Entry) -> Entry | None:
         """Only a `forward` or a training loop can prove a fault, and only with shipped options."""
         if self.options.unproven:
             return (
@@ -72,7 +82,7 @@ class _Surveyor(Guide):
             return None  # scripts are jobs of their own
         outline, (first, last) = self.search.outline, entry.span
         if entry.kind == "class":
-            can_prove = any(line.lstrip().startswith(_MODULE_METHODS) for line in outline.lines(entry.path)[first:last])
+            can_prove = bool(_MODULE_METHOD.search("\n".join(outline.lines(entry.path)[first:last])))
         else:
             can_prove = any(first <= line <= last for line in outline.goal_lines(outline.trainers(""), entry.path))
         return replace(entry, tolerance=costs.SHIPPED, budget=limits.SCAN_CHECK_STEPS, through=0) if can_prove else None
@@ -121,9 +131,9 @@ def _preference(lead: tuple[AlarmKey, bool, Entry]) -> tuple[object, ...]:
 _surveyors: list[_Surveyor] = []  # of a worker process
 
 
-def _begin(tree: SourceTree, options: Options) -> None:
+def _begin(surveyor: _Surveyor) -> None:
     gc.disable()
-    _surveyors.append(_Surveyor(tree, options))
+    _surveyors.append(surveyor)
 
 
 def _do(job: Job) -> Yield:
@@ -169,8 +179,8 @@ class Survey:
             return self._collect(jobs, map(self._own.do, jobs))
         from concurrent.futures import ProcessPoolExecutor
 
-        with ProcessPoolExecutor(workers, initializer=_begin, initargs=(self._tree, self._options)) as pool:
-            return self._collect(jobs, pool.map(_do, jobs, chunksize=2))
+        with ProcessPoolExecutor(workers, initializer=_begin, initargs=(self._own,)) as pool:
+            return self._collect(jobs, pool.map(_do, jobs, chunksize=4))
 
     def _collect(self, jobs: list[Job], results: Iterable[Yield]) -> list[Yield]:
         collected = []

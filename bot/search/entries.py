@@ -48,12 +48,11 @@ def definitions_in(scope: ast.AST) -> Iterator[Definition]:
 
 def enclosing(scope: ast.AST | None, line: int) -> list[Definition]:
     """Outermost first."""
-    inner = (
-        next((one for one in definitions_in(scope) if one.lineno <= line <= (one.end_lineno or 0)), None)
-        if scope
-        else None
-    )
-    return [inner, *enclosing(inner, line)] if inner else []
+    for block in ("body", "orelse", "handlers", "finalbody"):
+        for child in getattr(scope, block, ()):
+            if child.lineno <= line <= child.end_lineno:
+                return [child, *enclosing(child, line)] if isinstance(child, Definition) else enclosing(child, line)
+    return []
 
 
 def entry_for(path: str, *nesting: Definition, bare: bool = False) -> Entry:

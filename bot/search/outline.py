@@ -4,30 +4,38 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator
+import sys
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from typing import Final
 
 from bot import limits
 from bot.engine.codebase import Codebase, shared_folders
 
+# Every branch starts with a literal, which lets the search skip to the next quote or `#`.
 _COMMENT_OR_STRING: Final = re.compile(
-    r"""#[^\n]*|"{3}[^"\\]*+(?:(?:\\.|"(?!""))[^"\\]*+)*+"{3}|'{3}[^'\\]*+(?:(?:\\.|'(?!''))[^'\\]*+)*+'{3}"""
-    r"""|"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+'""",
+    "|".join(
+        [
+            r"#[^\n]*",
+            *(rf"{q * 3}[^{q}\\]*+(?:(?:\\.|{q}(?!{q * 2}))[^{q}\\]*+)*+{q * 3}" for q in "\"'"),
+            *(rf"{q}[^{q}\\\n]*+(?:\\.[^{q}\\\n]*+)*+{q}" for q in "\"'"),
+        ]
+    ),
     re.DOTALL,
 )
 _IMPORT: Final = re.compile(r"\n[ \t]*+(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))")
 _IMPORTS_BY_NAME: Final = ("import_module(", "__import__(", "exec(", "load_source(", "from_file_location(", "hydra")
 _DEFINITION: Final = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
-_PUNCTUATION: Final = str.maketrans(dict.fromkeys("()[]{},.=:*", " "))
+_PUNCTUATION: Final = str.maketrans(dict.fromkeys('()[]{},.=:*+-/%@<>~&|;\\"!', " "))
 _FEW_NAMES: Final = 12  # for more, splitting a file into words is quicker than searching for each
 _TOP_LEVEL: Final = re.compile(r"\n(?:class|def) +(\w+)")
 _MAIN_GUARD: Final = re.compile(r"\nif\s*\(?\s*__name__")
 _BACKWARD: Final = re.compile(r"backward\((?:(?<=\.backward\()|(?<=manual_backward\())")
-_WRAPS_IN_DDP: Final = re.compile(r"DistributedDataParallel\(|\bDDP\(")
+_DDP_NAMES: Final = ("DistributedDataParallel", "DDP")
 # These libraries own the training loop, and start it with one of a few methods.
-_TRAINER_LIBRARY: Final = re.compile(r"(?:from|import) (?:\w*lightning|transformers|ignite|mm[a-z]+|detectron2|fastai)")
-_STARTS_TRAINER: Final = re.compile(r"\.(?:fit|train|run)\(|\btrain_[a-z]+\(")
+_TRAINER_LIBRARIES: Final = ("lightning", "transformers", "ignite", "from mm", "import mm", "detectron2", "fastai")
+_STARTS: Final = (".fit(", ".train(", ".run(", "train_detector(", "train_segmentor(", "train_model(")
+_STARTS_TRAINER: Final = re.compile("|".join(map(re.escape, _STARTS)))
 _OTHER_FRAMEWORK: Final = re.compile(
     r"\n(?:import|from) (?:mxnet|chainer|paddle|mindspore|jittor|keras|megengine|tensorflow|jax)\b"
 )
@@ -59,6 +67,7 @@ class Outline:
         self.is_script = cache(self._is_script)
         self._training_lines = cache(self._find_training_lines)
         self._lines_using = cache(self._find_uses)
+        self._lookups = 0
         self._words = cache(self._find_words)
         self.trainers = cache(self._trainers)
         self.goal_lines = cache(self._goal_lines)
@@ -93,7 +102,9 @@ class Outline:
 
     def uses(self, name: str, home: str) -> Iterator[tuple[str, int]]:
         """The lines that call, derive from or hand on what a file defines under this name, the nearest first."""
-        paths = [path for path in self.tree.python_paths if name in self.tree.text(path) and not self.is_test(path)]
+        self._lookups += 1
+        holder: Callable[[str], Container[str]] = self._words if self._lookups > _FEW_NAMES * 3 else self.tree.text
+        paths = [path for path in self.tree.python_paths if name in holder(path) and not self.is_test(path)]
         namesakes = {path for path, one in self.definitions.get(name.lower(), ()) if one == name}
         for path in sorted(paths, key=lambda path: (path != home, -shared_folders(path, home))):
             if path == home or not (home in namesakes and path in namesakes):
@@ -169,19 +180,21 @@ class Outline:
 
     def _find_training_lines(self, path: str) -> list[int]:
         text = self.tree.text(path)
-        may_start = (".fit(" in text or "rain" in text or ".run(" in text) and _TRAINER_LIBRARY.search(text)
+        may_start = any(map(text.__contains__, _STARTS)) and any(map(text.__contains__, _TRAINER_LIBRARIES))
         return self.backward_lines(path) or (self.matching_lines(path, _STARTS_TRAINER) if may_start else [])
 
     def ddp_lines(self, path: str) -> list[int]:
-        text = self.tree.text(path)
-        return self.matching_lines(path, _WRAPS_IN_DDP) if "DDP" in text or "DistributedData" in text else []
+        names = (name for name in _DDP_NAMES if f"{name}(" in self.tree.text(path))
+        return [
+            line for name in names for line in self.matching_lines(path, re.compile(rf"{name}\((?<!class {name}\()"))
+        ]
 
     def _lines_that_use(self, path: str, names: Collection[str]) -> list[int]:
         words = self._words(path) if len(names) > _FEW_NAMES else self.tree.text(path)
         return [line for name in names if name in words for line in self._lines_using(path, name)]
 
     def _find_words(self, path: str) -> frozenset[str]:
-        return frozenset(self.code(path).translate(_PUNCTUATION).split())
+        return frozenset(map(sys.intern, set(self.code(path).translate(_PUNCTUATION).split())))
 
     def _find_uses(self, path: str, name: str) -> list[int]:
         """A function that is handed to a launcher is not called in the text, so a bare name counts too."""

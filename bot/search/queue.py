@@ -71,6 +71,7 @@ class Search:
         self._numbers = itertools.count()
         self._parsed: set[str] = set()
         self.callers = cache(self._callers)
+        self._statement_at = cache(lambda path, line: statement_at(tree.parse(path), line))
         self._begun: set[tuple[PossibleWrite, Hashable]] = set()
 
     def add(self, priority: float, action: Callable[[], object], write: PossibleWrite | None = None) -> None:
@@ -139,7 +140,7 @@ class Search:
         self._begun.add((write, caller))
         path, line = caller or write[:2]
         self._charge_parsing([path])
-        statement = statement_at(self.tree.parse(write.path), write.line)
+        statement = self._statement_at(write.path, write.line)
         if statement is None or self.tree.parse(path) is None:
             gap = Gap(GapKind.UNREADABLE, reasons.UNREADABLE, path, line)
             self.ledger.note(write, Ruling(Outcome.UNKNOWN, reasons.UNREADABLE, (gap,)), caller)

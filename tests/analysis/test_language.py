@@ -481,6 +481,128 @@ case(
     loss.backward()
 """,
 )
+case(
+    "a generator writes after its yield",
+    "t += 1",
+    "t = t + 1",
+    """
+    def steps(t):
+        yield t
+        t += 1  # overwrites
+    total = 0
+    for y in steps(x * 2):
+        total = total + y.sin().sum()
+    total.backward()
+""",
+)
+case(
+    "a handler",
+    "y *= 2",
+    "z = y * 2",
+    """
+    y, table = x.exp(), {'other': 2}
+    try:
+        y = y * table['scale']
+    except KeyError:
+        y *= 2  # overwrites
+    y.sum().backward()
+""",
+)
+case(
+    "a case of match",
+    "match 'halve'",
+    "match 'keep'",
+    """
+    y = x.exp()
+    match 'halve':
+        case 'keep':
+            pass
+        case _:
+            y /= 2  # overwrites
+    y.sum().backward()
+""",
+)
+case(
+    "a class's own __setattr__",
+    "Clipped().value = y",
+    "Clipped().value = y * 1",
+    """
+    class Clipped:
+        def __setattr__(self, name, value):
+            value.clamp_(max=1)  # overwrites
+    y = x.exp()
+    Clipped().value = y
+    y.sum().backward()
+""",
+)
+case(
+    "a custom backward writes what an earlier op saved",
+    "Scale.apply(x * w, w)",
+    "Scale.apply(x, w) * w",
+    """
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, t, by):
+            ctx.save_for_backward(by)
+            return t * by
+        @staticmethod
+        def backward(ctx, grad):
+            (by,) = ctx.saved_tensors
+            by.neg_()  # overwrites
+            return -grad * by, None
+    w = torch.ones(3, 5)
+    (Scale.apply(x * w, w)).sum().backward()
+""",
+)
+case(
+    "a state_dict shares the weights",
+    "['weight']",
+    "['weight'].clone()",
+    """
+    net = nn.Linear(5, 3)
+    solver = torch.optim.SGD(net.parameters(), lr=1)
+    net(x).sum().backward()
+    loss = (x * net.state_dict()['weight']).sum()
+    solver.step()  # overwrites
+    loss.backward()
+""",
+)
+case(
+    "functional_call uses the tensors that it is given",
+    "'weight': fast",
+    "'weight': fast * 1",
+    """
+    net = nn.Linear(5, 3)
+    fast = net.weight.clone()
+    out = torch.func.functional_call(net, {'weight': fast}, (x,))
+    fast -= 0.1  # overwrites
+    out.sum().backward()
+""",
+)
+case(
+    "replicate padding saves its input",
+    "'replicate'",
+    "'constant'",
+    """
+    y = x * 2
+    padded = F.pad(y, (1, 1), mode='replicate')
+    y[0] = 0  # overwrites
+    padded.sum().backward()
+""",
+)
+case(
+    "a function's name excuses nothing",
+    "plot_and_save(y.detach())",
+    "plot_and_save(y.detach().clone())",
+    """
+    def plot_and_save(t):
+        t -= t.min()  # overwrites
+    y = x.exp()
+    x.sum().backward()
+    plot_and_save(y.detach())
+    y.sum().backward()
+""",
+)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -75,6 +75,16 @@ def test_auto_is_only_for_located_and_safe(bot, repo, issue, safety, traced_only
     assert [opened.labels for opened in repo.pulls] == [["bug", "autograd"]] * opens
 
 
+def test_a_conditional_answer_opens_nothing_unasked_and_closes_nothing(bot, repo, issue):
+    configure(repo, "pull_requests: auto")
+    bot.analyst.finding = {"if_called": "Net"}
+    bot.hear(issue)
+    assert repo.pulls == [] and "If your script calls `Net`" in answer(issue)
+    ask(bot, issue)
+    [opened] = repo.pulls
+    assert "Reported in #1." in opened.body and "Fixes #" not in opened.body and "only if it calls `Net`" in opened.body
+
+
 @pytest.mark.parametrize(("safety", "traced_only"), [("review", False), ("safe", True)])
 def test_a_fix_to_review_is_a_draft_that_closes_nothing(bot, repo, issue, safety, traced_only):
     bot.analyst.safety, bot.analyst.finding = safety, {"traced_only": traced_only}

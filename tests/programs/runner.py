@@ -79,6 +79,10 @@ class Program:
 PROGRAMS = [Program(path.parent) for path in sorted(Path(__file__).parent.glob("*/program.py"))]
 
 
+# Freeing a DDP wrapper waits for gloo's threads while it holds the GIL, and now and then never returns.
+_NEVER_FREED = []
+
+
 def marked_lines(files):
     """{(path, line)} of the lines at fault."""
     return {
@@ -105,6 +109,8 @@ def run(script, arguments=()):
             exec(compile(script.read_bytes(), str(script), "exec"), namespace)
         except Exception as error:
             failure = "".join(traceback.format_exception(type(error), error, error.__traceback__.tb_next))
+    if b"init_process_group" in script.read_bytes():
+        _NEVER_FREED.append(namespace)
     warned = "".join(warnings.formatwarning(w.message, w.category, w.filename, w.lineno) for w in caught)
     return Run(None if failure else namespace.get("result"), _without_our_frames(warned) + failure, bool(failure))
 

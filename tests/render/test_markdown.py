@@ -152,3 +152,10 @@ def test_an_early_step_names_its_caller_and_the_backward_that_fails():
     named = ". That step is reached from `models/net.py:1`. The `backward()` that fails is at `models/net.py:5`.\n\n"
     assert named in render_comment(diagnosis).partition("<details>")[0]
     assert named in render_pull_request(diagnosis.findings[0])[1]
+
+
+def test_a_finding_without_a_save_can_be_worded():
+    finding = replace(FINDING, saved_at=None)
+    assert render_comment(located(saved_at=None)).startswith("**`models/net.py:4` causes this error.**")
+    assert "may cause this error" in render_comment(Diagnosis(Verdict.SUSPECTS, REPORT, (finding,)))
+    assert render_pull_request(finding)[1].startswith("`models/net.py:4` causes this error")
