@@ -70,6 +70,7 @@ def _conclude(inquiry: Inquiry, with_replay: bool) -> tuple[Verdict, list[Findin
     if verdict not in (Verdict.LOCATED, Verdict.IN_REPORT):
         return verdict, findings
     best, is_stated = causes[0].candidate, clues.torch == causes[0].candidate.version
+    search.ledger.credit(best.fault, is_reported=True)
     finding = with_fix(findings[0], search, best.entry, best.fault, causes[0].companions, best.version, is_stated)
     if with_replay:
         finding = _with_replay(clues, best, finding)

@@ -11,6 +11,7 @@ from typing import Final
 
 from bot import limits
 from bot.autograd.events import Trace
+from bot.autograd.guesses import UNSEEN_OPTIMIZER
 from bot.diagnosis.findings import finding_of, with_fix
 from bot.engine.codebase import Codebase
 from bot.engine.sites import covers
@@ -100,7 +101,13 @@ def explain(tree: SourceTree, path: str, line: int, report: Report | None) -> Ex
         return Explanation(path, line, ruling._replace(gaps=tuple(dict.fromkeys((*ruling.gaps, *search.gaps)))))
     readings = [(fault, entry, *best_reading(fault, clues, entry.kind == "script")) for fault, entry in guide.found]
     fault, entry, evidence, version, predicted = min(
-        readings, key=lambda one: (bool(one[0].needs), one[0].cost + one[2].against, one[1].kind != "script")
+        readings,
+        key=lambda one: (
+            bool(one[0].needs),
+            UNSEEN_OPTIMIZER in one[0].guesses,
+            one[0].cost + one[2].against,
+            one[1].kind != "script",
+        ),
     )
     companions = companions_of(fault, search.runs[entry].faults_at(write.path, write.line), version)
     is_stated = report is None or clues.torch == version
@@ -111,6 +118,5 @@ def explain(tree: SourceTree, path: str, line: int, report: Report | None) -> Ex
     is_assumed = fault.backward is None or fault.backward.assumed
     finding = replace(finding, if_called=entry.name if is_assumed and entry.name else None)
     fits = is_a_fit(evidence) if report else None
-    return Explanation(
-        path, line, ruling_for(fault)._replace(gaps=tuple(search.gaps)), finding, message_of(predicted, version), fits
-    )
+    ruling = ruling_for(fault, bool(fits))._replace(gaps=tuple(search.gaps))
+    return Explanation(path, line, ruling, finding, message_of(predicted, version), fits)

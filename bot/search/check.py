@@ -9,7 +9,7 @@ from typing import Final
 
 from bot import limits
 from bot.autograd.events import Target
-from bot.autograd.guesses import CALLER_SAVES
+from bot.autograd.guesses import CALLER_SAVES, UNSEEN_OPTIMIZER
 from bot.engine import costs
 from bot.engine.sites import covers
 from bot.faults.overwritten import OverwrittenSave
@@ -42,14 +42,15 @@ def statement_at(scope: ast.AST | None, line: int) -> ast.stmt | None:
     return None
 
 
-def ruling_for(fault: OverwrittenSave) -> Ruling:
+def ruling_for(fault: OverwrittenSave, is_reported: bool = False) -> Ruling:
+    """Only a report that fits can bear out a guess at what an unseen optimizer holds."""
     if CALLER_SAVES in fault.needs:
         return Ruling(Outcome.LATENT, reasons.IF_GIVEN_SAVED)
-    return (
-        Ruling(Outcome.LATENT, reasons.IF.format(fault.needs[0]))
-        if fault.needs
-        else Ruling(Outcome.CONFIRMED, reasons.FAILS)
-    )
+    if fault.needs:
+        return Ruling(Outcome.LATENT, reasons.IF.format(fault.needs[0]))
+    if UNSEEN_OPTIMIZER in fault.guesses and not is_reported:
+        return Ruling(Outcome.LATENT, reasons.IF.format(UNSEEN_OPTIMIZER))
+    return Ruling(Outcome.CONFIRMED, reasons.FAILS)
 
 
 def _unknown(write: PossibleWrite, reason: str, kind: GapKind, run: Run) -> Ruling:
@@ -58,7 +59,7 @@ def _unknown(write: PossibleWrite, reason: str, kind: GapKind, run: Run) -> Ruli
 
 def rule_on(write: PossibleWrite, statement: ast.stmt, run: Run) -> Ruling:
     if faults := run.faults_at(write.path, write.line):
-        return ruling_for(min(faults, key=lambda fault: bool(fault.needs)))
+        return ruling_for(min(faults, key=lambda fault: ruling_for(fault).outcome is not Outcome.CONFIRMED))
     if any(gap.kind is GapKind.INTERNAL_ERROR for gap in run.gaps):
         return Ruling(Outcome.UNKNOWN, reasons.INTERNAL_ERROR, run.gaps)
     targets = run.targets_at(statement, write.line)

@@ -34,7 +34,7 @@ class Ledger:
         rulings.pop(context, None)
         rulings.update({context: ruling} if ruling else {})
 
-    def credit(self, fault: OverwrittenSave) -> None:
+    def credit(self, fault: OverwrittenSave, is_reported: bool = False) -> None:
         """Any run may confirm a write, also one that the text did not give away."""
         sites = [site for site in fault.causes if site.path in self._outline.tree and site.call.function]
         found = [one for site in sites for one in self.writes_in(site.path).values() if covers(site.node, one.line)]
@@ -42,7 +42,8 @@ class Ledger:
             found = [PossibleWrite(*site.key, "method", self._outline.lines(site.path)[site.line].strip())]
             self.writes_in(site.path)[site.line] = found[0]
         for write in found:
-            self.note(write, ruling_for(fault), "some run")
+            ruling = ruling_for(fault, is_reported)
+            self.note(write, ruling, ruling.outcome)
 
     def ruling(self, write: PossibleWrite) -> Ruling | None:
         rulings = self._rulings.get((write.path, write.line), {}).values()

@@ -153,3 +153,24 @@ def test_an_error_outside_the_search_still_gives_an_answer(monkeypatch):
     monkeypatch.setattr("bot.diagnosis.answer.causes_of", lambda *arguments: {}[0])
     diagnosis = ask(BARE, {"a.py": SAVED})
     assert diagnosis.verdict == "unlocated" and "internal KeyError" in diagnosis.limits[0]
+
+
+def test_a_guess_at_an_unseen_optimizer_is_latent_until_a_report_bears_it_out():
+    source = code(
+        """
+        def train(model, optimizer, x):
+            loss = model(x).sum()
+            loss.backward(retain_graph=True)
+            optimizer.step()  # overwrites
+            loss.backward()
+    """
+    )
+    files = {"steps.py": source}
+    [(path, line)] = marked(files)
+    report = (
+        f'Traceback (most recent call last):\n  File "{path}", line {line + 1}, in train\n    loss.backward()\n{BARE}'
+    )
+    assert explained(files).ruling.outcome == "latent"
+    assert explained(files, report).ruling.outcome == "confirmed"
+    diagnosis = doctor.diagnose(parse_report(report), tree_of(files))
+    assert (diagnosis.verdict, diagnosis.coverage.count("confirmed")) == ("located", 1)
