@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Final
 
 from bot import limits
@@ -125,7 +126,7 @@ class Check:
             if entry.kind == "script":
                 self._try(entry)
                 break
-            run = self._try(replace(entry, tolerance=costs.SHIPPED, budget=limits.CALLER_STEPS))
+            run = self._try(_as_a_caller(entry))
             if run and run.pruned and run.steps < limits.CHECK_STEPS and not run.faults_at(*self._write[:2]):
                 self._try(replace(entry, budget=limits.CALLER_STEPS))
             if self._last[0].reason not in _NOT_THERE or self._last[0].reason == reasons.CUT_SHORT:
@@ -141,6 +142,11 @@ class Check:
         ):
             return False
         return ruling.reason == reasons.IF_CALLED_BETWEEN or (write.code.startswith("self.") and write.syntax != "flag")
+
+
+@lru_cache(maxsize=4096)
+def _as_a_caller(entry: Entry) -> Entry:
+    return replace(entry, tolerance=costs.SHIPPED, budget=limits.CALLER_STEPS)
 
 
 def _met_a_condition(module: ast.Module | None, line: int, run: Run) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from functools import lru_cache
 
 from bot.autograd.events import Target, Trace
 from bot.engine.sites import covers
@@ -39,8 +39,10 @@ class Run:
         return {kind for part in parts for kind in self.targets[part]}
 
 
-def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    yield node
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, ast.stmt):
-            yield from own_nodes(child)
+@lru_cache(maxsize=256)
+def own_nodes(statement: ast.stmt) -> list[ast.AST]:
+    """Without the statements in its body."""
+    found: list[ast.AST] = [statement]
+    for node in found:
+        found += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt))
+    return found

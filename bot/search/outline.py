@@ -6,7 +6,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Final
 
 from bot import limits
@@ -29,6 +29,8 @@ _DEFINITION: Final = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
 _PUNCTUATION: Final = str.maketrans(dict.fromkeys('()[]{},.=:*+-/%@<>~&|;\\"!', " "))
 _FEW_NAMES: Final = 12  # for more, splitting a file into words is quicker than searching for each
 _TOP_LEVEL: Final = re.compile(r"\n(?:class|def) +(\w+)")
+_NO_USE_BEHIND: Final = re.compile(r"(?<=\w)|(?<=def )|(?<=class )|(?<=super\()")
+_USE_AHEAD: Final = re.compile(r"[(,)\n]|\.apply\b")
 _MAIN_GUARD: Final = re.compile(r"\nif\s*\(?\s*__name__")
 _BACKWARD: Final = re.compile(r"backward\((?:(?<=\.backward\()|(?<=manual_backward\())")
 _DDP_NAMES: Final = ("DistributedDataParallel", "DDP")
@@ -46,16 +48,6 @@ def _blanked(match: re.Match[str]) -> str:
     return "" if text[0] == "#" else '""' + "\n" * text.count("\n")
 
 
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
-
-
-@lru_cache(maxsize=512)
-def _use_of(name: str) -> re.Pattern[str]:
-    """The name comes first in the pattern, which makes the search some ten times quicker."""
-    return re.compile(rf"{name}(?<!\w{name})(?<!def {name})(?<!class {name})(?<!super\({name})(?=[(,)\n]|\.apply\b)")
-
-
 class Outline:
     def __init__(self, codebase: Codebase) -> None:
         self.codebase, self.tree = codebase, codebase.tree
@@ -67,6 +59,8 @@ class Outline:
         self.is_script = cache(self._is_script)
         self._training_lines = cache(self._find_training_lines)
         self._lines_using = cache(self._find_uses)
+        self._head = cache(self._find_head)
+        self._holders = cache(self._find_holders)
         self._lookups = 0
         self._words = cache(self._find_words)
         self.trainers = cache(self._trainers)
@@ -90,25 +84,32 @@ class Outline:
 
     def enclosing(self, path: str, line: int) -> list[str]:
         """The names of the classes and functions round a line, outermost first."""
-        lines, names = self.lines(path), []
-        indent = _indent(lines[line])
-        for above in range(line - 1, 0, -1):
-            if not indent:
-                break
-            if (text := lines[above]).strip()[:1] not in ("", ")") and _indent(text) < indent:
-                indent = _indent(text)
-                names += [match[1]] if (match := _DEFINITION.match(text)) else []
+        names = []
+        while line := self._head(path, line):
+            names += [match[1]] if (match := _DEFINITION.match(self.lines(path)[line])) else []
         return names[::-1]
+
+    def _find_head(self, path: str, line: int) -> int:
+        """The nearest line above that is indented less, or 0."""
+        lines = self.lines(path)
+        indent = len(lines[line]) - len(lines[line].lstrip())
+        for above in range(line - 1, 0, -1) if indent else ():
+            if (code := lines[above][:indent].lstrip()) and code[0] != ")":
+                return above
+        return 0
 
     def uses(self, name: str, home: str) -> Iterator[tuple[str, int]]:
         """The lines that call, derive from or hand on what a file defines under this name, the nearest first."""
-        self._lookups += 1
-        holder: Callable[[str], Container[str]] = self._words if self._lookups > _FEW_NAMES * 3 else self.tree.text
-        paths = [path for path in self.tree.python_paths if name in holder(path) and not self.is_test(path)]
+        paths = self._holders(name)
         namesakes = {path for path, one in self.definitions.get(name.lower(), ()) if one == name}
         for path in sorted(paths, key=lambda path: (path != home, -shared_folders(path, home))):
             if path == home or not (home in namesakes and path in namesakes):
                 yield from ((path, line) for line in self._lines_using(path, name))
+
+    def _find_holders(self, name: str) -> list[str]:
+        self._lookups += 1
+        holder: Callable[[str], Container[str]] = self._words if self._lookups > _FEW_NAMES * 3 else self.tree.text
+        return [path for path in self.tree.python_paths if name in holder(path) and not self.is_test(path)]
 
     @cached_property
     def definitions(self) -> dict[str, list[tuple[str, str]]]:
@@ -198,7 +199,13 @@ class Outline:
 
     def _find_uses(self, path: str, name: str) -> list[int]:
         """A function that is handed to a launcher is not called in the text, so a bare name counts too."""
-        found = self.matching_lines(path, _use_of(name))
+        code, found, line, counted = self.code(path), [], 0, 0
+        start = code.find(name)
+        while start >= 0:  # a pattern for each name would take longer to compile than to run
+            if _USE_AHEAD.match(code, start + len(name)) and not _NO_USE_BEHIND.match(code, start):
+                line, counted = line + code.count("\n", counted, start), start
+                found.append(line)
+            start = code.find(name, start + len(name))
         return [line for line in found if "import " not in self.lines(path)[line] and not self._is_listed(path, line)]
 
     def _is_listed(self, path: str, line: int) -> bool:

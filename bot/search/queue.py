@@ -70,7 +70,8 @@ class Search:
         self._queue: list[_Task] = []
         self._numbers = itertools.count()
         self._parsed: set[str] = set()
-        self.callers = cache(self._callers)
+        self._callers = cache(self._find_callers)
+        self._entries_at = cache(partial(entries_at, tree))
         self._statement_at = cache(lambda path, line: statement_at(tree.parse(path), line))
         self._begun: set[tuple[PossibleWrite, Hashable]] = set()
 
@@ -145,7 +146,7 @@ class Search:
             gap = Gap(GapKind.UNREADABLE, reasons.UNREADABLE, path, line)
             self.ledger.note(write, Ruling(Outcome.UNKNOWN, reasons.UNREADABLE, (gap,)), caller)
             return
-        entries = entries_at(self.tree, path, line)
+        entries = self._entries_at(path, line)
         check = Check(write, statement, self._run_for_check)
         ruling, run = check.in_caller(entries) if caller else check.on_its_own(entries, self.tree.parse(path))
         if run is not None and caller and ruling.reason in (reasons.NOT_REACHED, reasons.NEVER_APPLIED):
@@ -180,14 +181,16 @@ class Search:
         has_room = self.budget == math.inf or self.script_steps < limits.SCRIPTS_STEPS
         return self.run(entry) if has_room or entry in self.runs else None
 
-    def _callers(self, entry: Entry) -> list[Line]:
+    def callers(self, entry: Entry) -> list[Line]:
         """One line for each definition that uses the entry's. Tests only say that it can be called."""
-        names = entry.name.split(".")
+        return self._callers(entry.path, entry.name, entry.span)
+
+    def _find_callers(self, home: str, dotted: str, span: tuple[int, int]) -> list[Line]:
+        names = dotted.split(".")
         name = names[0] if names[-1].startswith("__") or names[-1] in CALLED_AS_MODULE else names[-1]
         found: dict[object, Line] = {}
-        for path, line in self.outline.uses(name, entry.path) if name else ():
-            is_inside = path == entry.path and entry.span[0] <= line <= entry.span[1]
-            if not is_inside:
+        for path, line in self.outline.uses(name, home) if name else ():
+            if path != home or not span[0] <= line <= span[1]:
                 found.setdefault((path, *self.outline.enclosing(path, line)[:2]), (path, line))
             if len(found) > limits.CALLERS_PER_LEVEL:
                 break
