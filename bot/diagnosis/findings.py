@@ -59,7 +59,8 @@ def _writer(write: Write) -> str:
     if write.form == "augmented":
         return _SIGNS.get(write.op.partition(".")[0], write.op)
     names = {"item": "item assignment", "step": "step()", "broadcast": "DDP's buffer broadcast"}
-    return names.get(write.form) or (write.op.removesuffix("_") if write.form == "flag" else write.op)
+    op = write.op.partition(".")[0]
+    return names.get(write.form) or (op.removesuffix("_") if write.form == "flag" else op)
 
 
 def facts_of(fault: OverwrittenSave, torch: Version | None) -> Facts:
