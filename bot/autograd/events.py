@@ -185,6 +185,7 @@ class Trace:
     files: frozenset[str] = frozenset()  # those that were imported
     config_count: int = 0  # how many config files the run could have been given
     targets: dict[ast.AST, set[Target]] = field(default_factory=dict)  # what each writing node was applied to
+    unseen_calls: set[ast.AST] = field(default_factory=set)  # those that were handed a tensor
     exhausted: bool = False  # it ended early; the record's gaps say why
     pruned: bool = False  # a branch was left out because no default selects it
 

@@ -240,6 +240,7 @@ def call_unseen(vm: Recorder, callee: Value, args: Args, keywords: Keywords) -> 
         observers.observe(vm, tensor)
     if isinstance(callee, External) and callee.name.partition(".")[0] in _WITHOUT_TENSORS:
         return number()
+    vm.trace.unseen_calls.update([vm.site().node] if operand else ())
     parents = graph.edges(vm, operand)
     weights: list[Tensor] = []
     if isinstance(callee, Unknown) and callee.source is not None:

@@ -100,7 +100,7 @@ def _read(issue: str, *, has_title: bool) -> str:
         with open(0 if issue == "-" else issue, "rb", closefd=issue != "-") as file:
             data = file.read(MAX_REPORT_BYTES + 1)
     except FileNotFoundError:
-        raise UnusableInput(f"{name} is no file, issue URL or owner/name#NUMBER.") from None
+        raise UnusableInput(f"{name} is not a file, an issue URL or owner/name#NUMBER.") from None
     except OSError as error:
         raise UnusableInput(f"cannot read {name}: {error.strerror}.") from None
     if len(data) > MAX_REPORT_BYTES:

@@ -38,7 +38,7 @@ def explain(
 
     match = re.fullmatch(r"(.+?)(?::|#L)0*([1-9]\d{0,8})(?::\d+)?:?", place.strip(), re.ASCII | re.DOTALL)
     if match is None:
-        fail(f"expected PATH:LINE with a line from 1 on, such as model.py:42, not {place!r}.")
+        fail(f"expected PATH:LINE, such as model.py:42, not {place!r}.")
     try:
         check_folder(repo)
         parsed = None if report is None else read_report(report)

@@ -11,7 +11,7 @@ from typing import Final
 
 from bot import limits
 from bot.autograd.events import Trace
-from bot.autograd.guesses import UNSEEN_OPTIMIZER
+from bot.autograd.guesses import UNSEEN_CODE, UNSEEN_OPTIMIZER
 from bot.diagnosis.findings import finding_of, with_fix
 from bot.engine.codebase import Codebase
 from bot.engine.sites import covers
@@ -105,7 +105,8 @@ def explain(tree: SourceTree, path: str, line: int, report: Report | None) -> Ex
         key=lambda one: (
             bool(one[0].needs),
             UNSEEN_OPTIMIZER in one[0].guesses,
-            one[0].cost + one[2].against,
+            not is_a_fit(one[2]),
+            one[0].cost + one[2].against * is_a_fit(one[2]),
             one[1].kind != "script",
         ),
     )
@@ -114,9 +115,10 @@ def explain(tree: SourceTree, path: str, line: int, report: Report | None) -> Ex
     finding = finding_of(tree, fault, companions, version if is_stated else None, report)
     finding = with_fix(finding, search, entry, fault, companions, version, is_stated)
     if report is not None:
-        finding = replace(finding, clues=evidence.clues, against=evidence.contradictions)
+        finding = replace(finding, clues=evidence.clues if is_a_fit(evidence) else (), against=evidence.contradictions)
     is_assumed = fault.backward is None or fault.backward.assumed
     finding = replace(finding, if_called=entry.name if is_assumed and entry.name else None)
     fits = is_a_fit(evidence) if report else None
-    ruling = ruling_for(fault, bool(fits))._replace(gaps=tuple(search.gaps))
+    unseen = [Gap(GapKind.UNSEEN_CODE, reasons.UNSEEN_SAVER, *fault.save.site.key)] * (UNSEEN_CODE in fault.needs)
+    ruling = ruling_for(fault, bool(fits))._replace(gaps=(*unseen, *search.gaps))
     return Explanation(path, line, ruling, finding, message_of(predicted, version), fits)

@@ -85,7 +85,7 @@ def _weigh_counters(evidence: Evidence, error: ErrorMessage, predicted: Predicti
         return
     if predicted.expected is not None:
         fits = predicted.expected[0] <= expected <= predicted.expected[1]
-        times = "been written that often" if expected else "not yet been written"
+        times = {0: "not yet been written", 1: "been written once"}.get(expected, f"been written {expected} times")
         evidence.add(signs.SAME_EXPECTED if fits else signs.OTHER_EXPECTED, expected, times)
     if error.version is not None:
         count, (least, most) = error.version - expected, predicted.writes

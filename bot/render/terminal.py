@@ -36,6 +36,7 @@ def print_diagnosis(
         _print_unlocated(page, diagnosis)
     elif diagnosis.verdict is Verdict.SUSPECTS:
         page.heading("suspects", "reading the source did not settle which line causes this.", "bold yellow")
+        page.say(wording.where_else(diagnosis))
         for number, finding in enumerate(findings, 1):
             page.heading(f"suspect {number}", _claim(finding, "may overwrite"), "bold yellow")
             _print_finding(page, finding, diagnosis)
@@ -68,7 +69,7 @@ def print_explanation(explanation: Explanation, console: Console | None = None) 
         _print_frames(page, finding, advice)
         page.listing("Predicted message", [Text(one_line(explanation.predicted or ""))])
         if explanation.fits is not None:
-            page.say(f"**That {'fits' if explanation.fits else 'does not fit'} the report.**")
+            page.say(f"**That {'is compatible with' if explanation.fits else 'differs from'} the reported message.**")
         _print_fix(page, finding, advice)
         page.listing("What matched", map(wording.sentence, finding.clues))
         page.listing("What speaks against it", map(wording.sentence, finding.against))
@@ -107,6 +108,7 @@ def _print_cause(page: Page, finding: Finding, diagnosis: Diagnosis) -> None:
         page.heading(f"in {one_line(diagnosis.faulty_release or 'an earlier release')}", _claim(finding), "bold")
     else:
         page.heading(diagnosis.verdict.value, _claim(finding), "bold red")
+        page.say(wording.otherwise(finding))
     _print_finding(page, finding, diagnosis)
 
 
@@ -128,7 +130,7 @@ def _print_unlocated(page: Page, diagnosis: Diagnosis) -> None:
     page.heading("unlocated", "no line in this repository could be tied to this error.", "bold yellow")
     summary, reasons = wording.accounting(diagnosis.coverage)
     page.say(f"{summary} {wording.where_else(diagnosis)}".strip())
-    page.listing("Why", reasons)
+    page.listing("The commonest reasons", reasons)
     page.say(f"{advice.cause} {advice.change}")
     _print_tracer(page)
     page.say(advice.why_now)

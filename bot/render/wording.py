@@ -99,6 +99,11 @@ def condition(finding: Finding) -> str:
     return f"If your script calls {code(finding.if_called)}, " if finding.if_called else ""
 
 
+def otherwise(finding: Finding) -> str:
+    """What is left where a condition does not hold."""
+    return "If it does not, the write is somewhere else: `inplace-doctor trace` finds it." * bool(finding.if_called)
+
+
 def doubts(finding: Finding) -> str:
     """What keeps a suspect from being the answer."""
     needs = f"It fails only if {' and '.join(finding.needs)}." if finding.needs[finding.save_is_callers :] else ""

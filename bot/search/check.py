@@ -66,6 +66,8 @@ def rule_on(write: PossibleWrite, statement: ast.stmt, run: Run) -> Ruling:
     targets = run.targets_at(statement, write.line)
     if "given" in targets:
         return Ruling(Outcome.LATENT, reasons.IF_GIVEN_SAVED)
+    if "state" in targets and targets <= {"state", "own"} and run.is_whole_program:
+        return Ruling(Outcome.REFUTED, reasons.NOT_SAVED)
     if "state" in targets:
         return Ruling(Outcome.LATENT, reasons.IF_CALLED_BETWEEN)
     if "unmodelled" in targets:
@@ -79,7 +81,9 @@ def rule_on(write: PossibleWrite, statement: ast.stmt, run: Run) -> Ruling:
     if targets:
         return Ruling(Outcome.REFUTED, next(reason for kind, reason in _HARMLESS.items() if kind in targets))
     if write.syntax == "call" and statement in run.statements:
-        return Ruling(Outcome.NOT_A_WRITE, reasons.NO_WRITE)
+        if not run.unseen_calls.isdisjoint(own_nodes(statement)):
+            return _unknown(write, reasons.HANDED_TO_UNSEEN, GapKind.UNSEEN_CODE, run)
+        return Ruling(Outcome.NOT_A_WRITE, reasons.NO_WRITE_OF_ITS_OWN)
     if statement not in run.statements:
         return _unknown(write, reasons.NOT_REACHED, GapKind.NOT_REACHED, run)
     if write.syntax in ("flag", "ddp"):

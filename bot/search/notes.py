@@ -19,7 +19,7 @@ class Run:
         self.steps, self.exhausted, self.pruned = trace.steps, trace.exhausted, trace.pruned
         self.files, self.config_count, self.gaps = trace.files, trace.config_count, tuple(trace.record.gaps)
         self.statements, self.functions, self.targets = trace.record.statements, trace.record.functions, trace.targets
-        self.calls = trace.record.calls
+        self.calls, self.unseen_calls = trace.record.calls, trace.unseen_calls
         self.has_forwards = bool(trace.forwards)
         # The stack of each real `backward()` that reached a parameter.
         self.backwards = [
@@ -28,6 +28,12 @@ class Run:
             if one.parameters and not one.assumed
         ]
         self.losses = len({one.site.key for one in trace.backwards})
+
+    @property
+    def is_whole_program(self) -> bool:
+        """A script that trains, of which nothing was left out: it has no caller that could do otherwise."""
+        is_partial = self.exhausted or self.pruned or self.gaps or self.unseen_calls
+        return self.entry.kind == "script" and bool(self.backwards) and not is_partial
 
     def faults_at(self, path: str, line: int) -> list[OverwrittenSave]:
         """The cheapest first."""

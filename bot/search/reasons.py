@@ -10,7 +10,7 @@ IF_GIVEN_SAVED: Final = "it fails if the caller passes a tensor that is saved fo
 IF_CALLED_BETWEEN: Final = "it fails if it runs between a forward pass and its backward pass"
 IF: Final = "it fails if {}"
 
-NO_TENSOR: Final = "what it changes is no tensor"
+NO_TENSOR: Final = "what it changes is not a tensor"
 UNCOUNTED: Final = "it writes through `.data`, which autograd does not count"
 NOT_TORCH: Final = "its file is written for another framework"
 SETUP: Final = "it runs before any forward pass"
@@ -20,6 +20,8 @@ OTHER_MESSAGE: Final = "it cannot give the reported message"
 
 UNSEEN_TARGET: Final = "what it changes comes from code that could not be read"
 UNMODELLED: Final = "the call is not one whose effect is known"
+UNSEEN_SAVER: Final = "what this call saves could not be read"
+HANDED_TO_UNSEEN: Final = "it hands a tensor to code that could not be read"
 NOT_REACHED: Final = "no run got to it"
 NEVER_APPLIED: Final = "no run used the module or function that it sets up"
 CUT_SHORT: Final = "its check ran out of steps"

@@ -64,7 +64,7 @@ def test_an_unrelated_report_is_an_answer(cli):
 @pytest.mark.parametrize(
     ("arguments", "stdin", "cause"),
     [
-        (["missing\x1b.log"], b"", "missing\\x1b.log is no file"),
+        (["missing\x1b.log"], b"", "missing\\x1b.log is not a file"),
         (["models"], b"", "cannot read models"),
         (["-"], b" \n", "standard input is empty"),
         (["-"], b"\x89PNG\r\n", "is an image"),

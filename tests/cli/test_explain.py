@@ -38,7 +38,7 @@ def test_a_place_may_be_spelled_as_editors_and_links_do(explain, project):
     ("arguments", "message"),
     [
         (["models/block.py"], "expected PATH:LINE"),
-        (["models/block.py:0"], "a line from 1 on"),
+        (["models/block.py:0"], "expected PATH:LINE"),
         (["models/block.py:900"], "no line 900"),
         (["models/absent.py:1"], "does not exist"),
         (["error.log:1"], "not among the Python files"),

@@ -29,6 +29,7 @@ def test_a_script_that_is_not_shown_makes_the_answer_a_condition(tmp_path):
     diagnosis = ask(own_script(tmp_path, library, USE.format("gate", 6)), library)
     assert_located(diagnosis, library)
     assert render_comment(diagnosis).startswith("**If your script calls `Gate`, `gate.py:11` overwrites")
+    assert "If it does not, the write is somewhere else" in render_comment(diagnosis)
 
 
 def test_a_script_that_is_shown_needs_no_condition(tmp_path):

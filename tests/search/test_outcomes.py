@@ -90,7 +90,7 @@ CASES = {
         "unknown",
         reasons.UNMODELLED,
     ),
-    "an ordinary call": (block("return self.fc(x)  # overwrites"), "not-a-write", reasons.NO_WRITE),
+    "an ordinary call": (block("return self.fc(x)  # overwrites"), "not-a-write", reasons.NO_WRITE_OF_ITS_OWN),
     "plain arithmetic": (block("y = x + 1  # overwrites; return y"), "not-a-write", reasons.NO_WRITE),
 }
 
@@ -174,3 +174,26 @@ def test_a_guess_at_an_unseen_optimizer_is_latent_until_a_report_bears_it_out():
     assert explained(files, report).ruling.outcome == "confirmed"
     diagnosis = doctor.diagnose(parse_report(report), tree_of(files))
     assert (diagnosis.verdict, diagnosis.coverage.count("confirmed")) == ("located", 1)
+
+
+def test_the_step_of_a_script_that_was_followed_in_full_is_refuted():
+    script = """
+        net = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+        for _ in range(3):
+            net(torch.ones(2)).sum().backward()
+            optimizer.step()  # overwrites
+    """
+    assert explained({"train.py": code(script)}).ruling[:2] == ("refuted", reasons.NOT_SAVED)
+
+
+def test_a_call_that_hands_a_tensor_to_unread_code_may_be_a_write():
+    source = "import vendor\n" + block("y = self.fc(x).exp(); return vendor.boost(y)  # overwrites")
+    ruling = explained({"block.py": source}).ruling
+    assert (ruling.outcome, [gap.kind for gap in ruling.gaps]) == ("unknown", ["unseen-code"])
+
+
+def test_a_guess_at_what_unread_code_saves_is_a_gap():
+    source = "import vendor\n" + block("y = vendor.encode(self.fc(x)); y += 1  # overwrites; return y")
+    ruling = explained({"block.py": source}).ruling
+    assert (ruling.outcome, [gap.detail for gap in ruling.gaps]) == ("latent", [reasons.UNSEEN_SAVER])
