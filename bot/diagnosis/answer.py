@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from bot.diagnosis.findings import finding_of, places_of, with_fix
@@ -15,7 +16,7 @@ from bot.judge.inquiry import Inquiry
 from bot.judge.verdict import Cause, causes_of, judge, shortlist
 from bot.model.diagnosis import Diagnosis, Facts, Finding, PastedCause, Verdict
 from bot.model.report import PASTED, Report
-from bot.rulebook.rules import rule_for_report
+from bot.rulebook.rules import load_rules, rule_for_report
 from bot.source import SourceTree
 
 _PARTIAL = "The analysis used up its step budget before it had checked every write that may fit."
@@ -96,3 +97,20 @@ def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
         facts=Facts(torch=clues.torch),
         outside=clues.backward_is_foreign,
     )
+
+
+def patched_findings(report: Report, tree: SourceTree) -> Iterator[Finding]:
+    """The write that a trace block names, once for each different patch that reading finds, the best first."""
+    clues = clues_of(report, tree)
+    inquiry = Inquiry(tree, clues)
+    inquiry.explore()
+    search, diffs = inquiry.search, set[str]()
+    traced = sorted((one for one in inquiry.candidates if is_traced(one.fault, clues)), key=lambda one: one.penalty)
+    for cause in causes_of(search, traced)[:1]:
+        best, finding = cause.candidate, _finding(inquiry, cause)
+        strategies = load_rules()[finding.rule].strategies
+        for tried in (strategies, *((one,) for one in strategies)):
+            patched = with_fix(finding, search, best.entry, best.fault, cause.companions, best.version, True, tried)
+            if patched.fix and patched.fix.diff not in diffs:
+                diffs.add(patched.fix.diff)
+                yield patched

@@ -17,6 +17,7 @@ from bot.fixes import propose
 from bot.fixes.request import FixRequest, Refusal
 from bot.internal_errors import gap_for
 from bot.model.diagnosis import Facts, Finding, Fix, Place
+from bot.model.kinds import Strategy
 from bot.model.report import Report
 from bot.model.versions import Version
 from bot.rulebook.rules import load_rules, rule_for
@@ -113,8 +114,9 @@ def with_fix(
     companions: tuple[OverwrittenSave, ...],
     torch: Version,
     is_stated: bool,
+    strategies: tuple[Strategy, ...] = (),
 ) -> Finding:
-    known, strategies = tuple(search.runs[entry].faults), load_rules()[finding.rule].strategies
+    known, strategies = tuple(search.runs[entry].faults), strategies or load_rules()[finding.rule].strategies
     rerun = partial(search.runner.rerun, entry, fault.trace)
     try:
         result = propose(FixRequest(search.tree, fault, companions, known, strategies, torch, is_stated, rerun))
