@@ -3,9 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Final, NamedTuple
 
 from bot.engine.machine import Hints
 from bot.model.versions import CURRENT_TORCH, Version
+
+
+class Variant(NamedTuple):
+    """How a run differs from the reported one."""
+
+    through: tuple[tuple[str, int], ...] = ()  # lines that it gets to, whichever option or constant that takes
+    start: tuple[str, int] | None = None  # it runs only the class or function of this line, with every option open
+    torch: Version | None = None
+
+
+AS_REPORTED: Final = Variant()
 
 
 @dataclass(frozen=True)

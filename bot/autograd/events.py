@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from bot.autograd.precision import DEFAULT, Precision
 from bot.autograd.shapes import Shape
 from bot.engine.guards import Guard, Guards
 from bot.engine.machine import Record
@@ -30,6 +31,7 @@ class Storage:
     root: Tensor | None = None
     owner: str = ""  # for the weights of an unseen module: the name that it goes by
     has_grad: bool = False
+    precision: Precision = DEFAULT  # if it is floating
     is_uncounted: bool = False  # it stands for `.data`, which has a version counter of its own
     saves: list[Save] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
@@ -181,10 +183,13 @@ class Trace:
     spoiled: dict[Save, None] = field(default_factory=dict)  # saves whose storage was written later, in order
     has_parameters: bool = False
     uses_autocast: bool = False
+    has_other_precision: bool = False  # until then there is nothing to promote
+    newer_saves: list[tuple[Storage, int]] = field(default_factory=list)  # only current torch makes them, at that order
     steps: int = 0
     files: frozenset[str] = frozenset()  # those that were imported
     config_count: int = 0  # how many config files the run could have been given
     targets: dict[ast.AST, set[Target]] = field(default_factory=dict)  # what each writing node was applied to
+    indexed: dict[ast.AST, set[str]] = field(default_factory=dict)  # whether a subscript gave a "view" or a "copy"
     unseen_calls: set[ast.AST] = field(default_factory=set)  # those that were handed a tensor
     exhausted: bool = False  # it ended early; the record's gaps say why
     pruned: bool = False  # a branch was left out because no default selects it

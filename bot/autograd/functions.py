@@ -6,7 +6,7 @@ import ast
 from functools import partial
 from typing import Any, Final
 
-from bot.autograd import graph, guesses, shapes, writes
+from bot.autograd import graph, guesses, precision, shapes, writes
 from bot.autograd.events import Form, Tensor
 from bot.autograd.graph import Operand, Operands
 from bot.autograd.ops import Op
@@ -27,7 +27,15 @@ _REDUCES_TO_SCALAR: Final = ("_loss", "cross_entropy", "cross_entropy_with_logit
 
 
 def op_function(name: str) -> Native:
-    return Native(lambda vm, args, keywords: call_op(vm, name, args, keywords), name)
+    return Native(partial(_call_named, name), name)
+
+
+def _call_named(name: str, vm: Recorder, args: Args, keywords: Keywords) -> Value:
+    return call_op(vm, name, args, keywords)
+
+
+def is_op_function(value: Value) -> bool:
+    return isinstance(value, Native) and getattr(value.run, "func", None) is _call_named
 
 
 def call_on_each(name: str, vm: Recorder, args: Args, keywords: Keywords) -> Value:
@@ -132,6 +140,8 @@ def _compute(vm: Recorder, op: Op, operands: Operands, given: Keywords, args: Ar
     node, needs_grad = graph.record(vm, op, operands)
     shape = _shape(vm, op, operands, given, args)
     result = graph.fresh(vm, shape, node, op.dtype or _dtype(op, operands, node is not None))
+    if vm.trace.has_other_precision:
+        result.storage.precision = _precision(op, operands)
     if node is not None:
         graph.save_operands(vm, node, op, {"result": [(ALWAYS, result)]}, needs_grad)
     if op.returns <= 1:
@@ -144,11 +154,21 @@ def _compute(vm: Recorder, op: Op, operands: Operands, given: Keywords, args: Ar
 
 
 def _dtype(op: Op, operands: Operands, is_differentiable: bool) -> str | None:
-    """Only whether a tensor is integral is tracked; a floating one has None."""
+    """A floating tensor has None here, and a `precision`."""
     if is_differentiable or op.name.startswith(("div", "true_div")):
         return None
     dtypes = {tensor.dtype for name in operands if name in op.differentiable for _, tensor in operands[name]}
     return dtypes.pop() if len(dtypes) == 1 else None
+
+
+def _precision(op: Op, operands: Operands) -> precision.Precision:
+    """A scalar does not promote a tensor that has dimensions, and a layer computes in the dtype of its weights."""
+    groups = [[tensor for _, tensor in found if tensor.dtype is None] for found in operands.values()]
+    # What may as well be a number says nothing.
+    groups = [group for group in groups if any(one.storage.role not in ("data", "argument") for one in group)]
+    weights = [group for group in groups if op.shape != "broadcast" and group[0].storage.role == "parameter"]
+    deciding = weights or [group for group in groups if any(one.shape != () for one in group)] or groups
+    return precision.promoted(frozenset().union(*(one.storage.precision for one in group)) for group in deciding)
 
 
 def _alias(vm: Recorder, op: Op, base: Tensor, shape: Shape, given: Keywords) -> Value:

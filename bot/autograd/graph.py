@@ -8,12 +8,13 @@ from functools import lru_cache
 from bot.autograd import guesses, observers, shapes
 from bot.autograd.events import Node, Role, Save, Storage, Tensor
 from bot.autograd.ops import Op, lookup
+from bot.autograd.precision import DEFAULT, Precision
 from bot.autograd.recorder import Recorder
 from bot.autograd.shapes import Shape
 from bot.engine import costs
 from bot.engine.guards import ALWAYS, NEVER, Guard
 from bot.engine.values import Choice, Dict, Instance, Maybe, Seq, Unknown, Value
-from bot.model.versions import Version, Versions
+from bot.model.versions import CURRENT_TORCH, Version, Versions
 
 Operand = list[tuple[Guard, Tensor]]
 Operands = dict[str, Operand]
@@ -32,6 +33,17 @@ def _save_rules(name: str, versions: tuple[Version, ...], device: str | None) ->
             for operand, causes in op.saves.items():
                 holds.setdefault((operand, causes, op.saved_as.get(operand)), set()).add(version)
     return [(*rule, frozenset(where)) for rule, where in holds.items()]
+
+
+@lru_cache(maxsize=4096)
+def _saved_since(name: str, version: Version, device: str | None) -> tuple[str, ...]:
+    """The operands that current torch saves in more cases than that version does."""
+    old, new = lookup(name, version, device), lookup(name, CURRENT_TORCH, device)
+    return (
+        tuple(one for one, causes in new.saves.items() if causes - old.saves.get(one, frozenset()))
+        if old and new
+        else ()
+    )
 
 
 def fresh(
@@ -157,6 +169,8 @@ def record(vm: Recorder, op: Op, operands: Operands) -> tuple[Node | None, froze
 
 
 def save_operands(vm: Recorder, node: Node, op: Op, operands: Operands, needs_grad: frozenset[str]) -> None:
+    for name in _saved_since(op.name, vm.context.versions[0], vm.context.device):
+        vm.trace.newer_saves += [(tensor.storage, vm.order) for _, tensor in operands.get(name, ())]
     for name, causes, inner_view, versions in _save_rules(op.name, vm.context.versions, vm.context.device):
         if name in operands and not causes.isdisjoint(needs_grad):
             for guard, tensor in operands[name]:
@@ -207,7 +221,13 @@ def view(vm: Recorder, base: Tensor, op: str, node_name: str | None, shape: Shap
 def copy(vm: Recorder, source: Tensor, node_name: str | None, dtype: str | None = None) -> Tensor:
     observers.observe(vm, source)
     node = add_node(vm, node_name, edges(vm, [(ALWAYS, source)])) if node_name else None
-    return fresh(vm, source.shape, node, dtype or source.dtype)
+    return with_precision(vm, fresh(vm, source.shape, node, dtype or source.dtype), source.storage.precision)
+
+
+def with_precision(vm: Recorder, tensor: Tensor, given: Precision) -> Tensor:
+    tensor.storage.precision = given
+    vm.trace.has_other_precision |= given != DEFAULT
+    return tensor
 
 
 def observe_all(vm: Recorder, values: Iterable[Value]) -> None:

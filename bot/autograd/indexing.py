@@ -88,10 +88,14 @@ def get_item(vm: Recorder, tensor: Tensor, key: Value) -> Value:
     parts = _parts(vm, key)
     gathering = [part for part in parts if _gathers(part)]
 
+    is_copy = any(isinstance(part, Tensor | Seq) for part in gathering)
+    vm.trace.indexed.setdefault(vm.frame.node, set()).add("copy" if is_copy else "view")
+
     def gathered() -> Value:
         operands = {"input": [(1, tensor)], "index": graph.tensors_in(vm, Seq(gathering), sure=False)}
         node, _ = graph.record(vm, _op(vm, "index"), operands)
-        return graph.fresh(vm, _gathered_shape(tensor.shape, parts), node, tensor.dtype)
+        result = graph.fresh(vm, _gathered_shape(tensor.shape, parts), node, tensor.dtype)
+        return graph.with_precision(vm, result, tensor.storage.precision)
 
     if not gathering:
         return _viewed(vm, tensor, parts) if parts else tensor

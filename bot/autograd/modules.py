@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Final
 
 from bot import limits
-from bot.autograd import graph, writes
+from bot.autograd import graph, precision, tensors, writes
 from bot.autograd.events import Forward, Tensor
 from bot.autograd.libraries import callbacks
 from bot.autograd.recorder import Recorder, native
@@ -160,6 +160,18 @@ def _set_mode(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     return args[0]
 
 
+@native("intrinsic.cast_state")
+def _cast_state(vm: Recorder, args: Args, keywords: Keywords) -> Value:
+    module, *given = args
+    wanted = next(filter(None, (tensors.precision_in(vm, one) for one in (*given, keywords.get("dtype")))), None)
+    if wanted and (wanted != precision.DEFAULT or vm.trace.has_other_precision):
+        is_certain = isinstance(module, Instance) and vm.path == module.birth
+        for _, _, tensor in walk(vm, module):
+            if isinstance(tensor, Tensor) and tensor.storage.is_state:
+                graph.with_precision(vm, tensor, wanted if is_certain else wanted | tensor.storage.precision)
+    return module
+
+
 @native("intrinsic.in_training")
 def _in_training(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     return vm.stand_ins.setdefault(("training", True), Const(True, costs.OVERRIDE))
@@ -232,7 +244,7 @@ def _deep_copy(vm: Recorder, args: Args, keywords: Keywords) -> Value:
             copies[value] = graph.leaf(vm, value.shape) if is_leaf else graph.fresh(vm, value.shape, None, value.dtype)
             value_copy = copies[value]
             assert isinstance(value_copy, Tensor)
-            value_copy.storage.role = value.storage.role
+            value_copy.storage.role, value_copy.storage.precision = value.storage.role, value.storage.precision
         elif isinstance(value, Instance):
             instance = copies[value] = replace(value, members={}, birth=vm.path)
             instance.members.update({key: of(member) for key, member in value.members.items()})

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Final
 
-from bot.autograd import backward, functions, graph, guesses, observers, shapes, writes
+from bot.autograd import backward, functions, graph, guesses, observers, precision, shapes, writes
 from bot.autograd.events import Tensor
 from bot.autograd.recorder import Recorder, native
 from bot.autograd.shapes import Shape
@@ -88,7 +88,7 @@ def attribute(vm: Recorder, tensor: Tensor, name: str) -> Value | None:
         observers.observe(vm, tensor)
         data = graph.fresh(vm, tensor.shape, dtype=tensor.dtype, role="data")
         data.storage.is_uncounted = True
-        return data
+        return graph.with_precision(vm, data, tensor.storage.precision)
     if name in ("T", "mT"):
         return functions.call_op(vm, "transpose", [tensor, Const(-2), Const(-1)], {})
     if name == "requires_grad":
@@ -98,7 +98,7 @@ def attribute(vm: Recorder, tensor: Tensor, name: str) -> Value | None:
     if name in ("device", "dtype", "is_cuda", "is_sparse", "is_leaf", "grad_fn", "layout"):
         return vm.stand_ins.setdefault(("tensor", name), number())
     if name.startswith("new") and (made := creator(name)):
-        return Native(lambda vm, args, keywords: _like(made.run(vm, args, keywords), tensor))
+        return Native(lambda vm, args, keywords: _like(vm, made.run(vm, args, keywords), tensor, keywords))
     if graph.op_named(vm, name):
         return Bound(functions.op_function(name), [tensor])
     if name == "grad":
@@ -107,9 +107,11 @@ def attribute(vm: Recorder, tensor: Tensor, name: str) -> Value | None:
     return vm.stand_ins.setdefault((tensor, name), Unknown(name, source=graph.node_of(vm, tensor)))
 
 
-def _like(made: Value, model: Tensor) -> Value:
+def _like(vm: Recorder, made: Value, model: Tensor, keywords: Keywords) -> Value:
     if isinstance(made, Tensor):
         made.dtype = made.dtype or model.dtype
+        if "dtype" not in keywords:
+            graph.with_precision(vm, made, model.storage.precision)
     return made
 
 
@@ -191,16 +193,46 @@ def dtype_name(value: Value | None) -> str | None:
     return name if name in _INTEGRAL or name in _FLOATING else None
 
 
+def precision_in(vm: Recorder, value: Value | None) -> precision.Precision | None:
+    """The floating dtypes that an argument such as `torch.half`, or another tensor, may stand for."""
+    found = [
+        (None if one.dtype else one.storage.precision) if isinstance(one, Tensor) else precision.named(dtype_name(one))
+        for _, one in (vm.options(value) if value else ())
+    ]
+    return frozenset().union(*filter(None, found)) or None
+
+
+def _chosen_precision(vm: Recorder, dtype: Value) -> precision.Precision | None:
+    """For a `dtype=` argument, where an unknown can only be a dtype. That of another tensor is most likely ours too."""
+    is_open = isinstance(dtype, Unknown) and dtype is not vm.stand_ins.get(("tensor", "dtype"))
+    return precision.ANY if is_open else precision_in(vm, dtype)
+
+
+def _precision_of_data(vm: Recorder, data: Value) -> precision.Precision:
+    """Python's own floats become float32. Any other number may be one of NumPy's."""
+    if isinstance(data, Const):
+        return precision.DEFAULT
+    if isinstance(data, Seq):
+        return precision.promoted(_precision_of_data(vm, one) for one in data.items if not isinstance(one, Seq))
+    return precision_in(vm, data) or precision_in(vm, vm.stand_ins.get((data, "dtype"))) or precision.OF_ARRAYS
+
+
 def _cast(name: str, vm: Recorder, tensor: Tensor, args: Args, keywords: Keywords) -> Value:
+    return _converted(vm, tensor, name, precision.named(name) or precision.DEFAULT)
+
+
+def _converted(vm: Recorder, tensor: Tensor, name: str, floating: precision.Precision) -> Value:
     wanted = _INTEGRAL.get(name)
-    if wanted == tensor.dtype and (wanted or name in ("float", "float32")):
+    if wanted == tensor.dtype and (wanted or (floating == tensor.storage.precision and len(floating) == 1)):
         return tensor
 
     def copied() -> Value:
         result = graph.copy(vm, tensor, None if wanted else "ToCopyBackward0")
         result.dtype = wanted
-        return result
+        return graph.with_precision(vm, result, floating)
 
+    if tensor.storage.precision == precision.OF_ARRAYS and not graph.node_of(vm, tensor):
+        return copied()
     if tensor.dtype or name in ("double", "float64") or (wanted and graph.node_of(vm, tensor)):
         return copied()
     return vm.branch(vm.assume(costs.GUESS, guesses.SHARED_MEMORY), lambda: tensor, copied)
@@ -216,8 +248,11 @@ def _to(vm: Recorder, tensor: Tensor, args: Args, keywords: Keywords) -> Value:
         name = (value.dtype or "float") if isinstance(value, Tensor) else dtype_name(value)
         if name is None and tensor.dtype and value is not None and value is vm.stand_ins.get(("tensor", "dtype")):
             name = "float"  # a mask or index is cast to another tensor's dtype in order to compute with it
-        if name is not None:
-            return _cast(name, vm, tensor, [], {})
+        floating = precision_in(vm, value)
+        if name is not None or floating is not None:
+            return _converted(vm, tensor, name or "", floating or precision.DEFAULT)
+    if "dtype" in keywords and (floating := _chosen_precision(vm, keywords["dtype"])):
+        graph.with_precision(vm, tensor, tensor.storage.precision | floating)
     return tensor
 
 
@@ -238,6 +273,9 @@ def _create(name: str, vm: Recorder, args: Args, keywords: Keywords) -> Value:
         return graph.view(vm, given, "view_as", "AliasBackward0", given.shape, True)
     vm.observe(args[:1] if name in _FROM_DATA else [])
     shape, dtype = shapes.ANY, _INTEGRAL.get(name.removesuffix("Tensor").lower())
+    floating = precision.named(name.removesuffix("Tensor").lower())
+    if args and (name in ("tensor", "from_numpy") or name.endswith("_like")):
+        floating = precision_in(vm, args[0]) if name.endswith("_like") else _precision_of_data(vm, args[0])
     if name.endswith("_like"):
         model = graph.tensors_in(vm, argument(args, keywords, 0, "input"))
         shape, dtype = functions.shape_of(vm, model), model[0][1].dtype if model else None
@@ -253,7 +291,8 @@ def _create(name: str, vm: Recorder, args: Args, keywords: Keywords) -> Value:
         shape = ()
     if "dtype" in keywords:
         dtype = _INTEGRAL.get(dtype_name(keywords["dtype"]) or "")
-    tensor = graph.fresh(vm, shape, dtype=dtype)
+        floating = _chosen_precision(vm, keywords["dtype"])
+    tensor = graph.with_precision(vm, graph.fresh(vm, shape, dtype=dtype), floating or precision.DEFAULT)
     if vm.guards.both(operators.truth(vm, keywords.get("requires_grad", FALSE)), vm.path):
         graph.make_leaf(tensor)
     return tensor
@@ -271,7 +310,10 @@ def _on_each(run: Callable[[Recorder, Tensor, Args, Keywords], Value], name: str
     def call(vm: Recorder, args: Args, keywords: Keywords) -> Value:
         def on(value: Value) -> Value:
             found = graph.tensors_in(vm, value) if isinstance(value, Tensor | Unknown) else []
-            return run(vm, found[0][1] if found else graph.fresh(vm, shapes.ANY), args[1:], keywords)
+            tensor = found[0][1] if found else graph.fresh(vm, shapes.ANY)
+            if run is _to and not found:
+                graph.with_precision(vm, tensor, _precision_of_data(vm, value))
+            return run(vm, tensor, args[1:], keywords)
 
         return vm.spread(argument(args, keywords, 0, name), on)
 
@@ -285,7 +327,7 @@ def _variable(vm: Recorder, tensor: Tensor, args: Args, keywords: Keywords) -> V
 
 
 def _parameter(vm: Recorder, tensor: Tensor, args: Args, keywords: Keywords) -> Value:
-    result = graph.leaf(vm, tensor.shape)
+    result = graph.with_precision(vm, graph.leaf(vm, tensor.shape), tensor.storage.precision)
     if not operators.truth(vm, argument(args, keywords, 0, "requires_grad", TRUE)):
         result.requires_grad = NEVER
     return result

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Hashable
 from typing import Final
 
-from bot.autograd import graph, guesses, indexing, modules, observers, optimizers, shapes, tensors
+from bot.autograd import graph, guesses, indexing, modules, observers, optimizers, precision, shapes, tensors
 from bot.autograd.events import Tensor
 from bot.autograd.libraries import callbacks
 from bot.autograd.recorder import Recorder
@@ -218,7 +218,7 @@ def _call_method(vm: Recorder, receiver: Unknown, name: str, args: Args, keyword
         return Unknown(source=receiver.source)
     if name in _CUTS_THE_GRAPH or receiver.plain:
         vm.observe(args)
-        return Unknown(plain=receiver.plain)
+        return _array(vm, [*args, *keywords.values()]) if receiver.plain else Unknown()
     return None
 
 
@@ -239,7 +239,7 @@ def call_unseen(vm: Recorder, callee: Value, args: Args, keywords: Keywords) -> 
     for _, tensor in operand:
         observers.observe(vm, tensor)
     if isinstance(callee, External) and callee.name.partition(".")[0] in _WITHOUT_TENSORS:
-        return number()
+        return _array(vm, given)
     vm.trace.unseen_calls.update([vm.site().node] if operand else ())
     parents = graph.edges(vm, operand)
     weights: list[Tensor] = []
@@ -261,6 +261,17 @@ def call_unseen(vm: Recorder, callee: Value, args: Args, keywords: Keywords) -> 
         if value.source is None and not value.is_foreign:
             vm.consumers[value] = graph.save(vm, node, "unseen", "input", graph.as_tensor(vm, value), guess)
     node.maybe_saved = vm.guards.both(guess, vm.path)
+    return result
+
+
+def _array(vm: Recorder, given: Args) -> Value:
+    """A number or an array, which has the dtype that the call names, as in `astype(np.float32)`."""
+    result = number()
+    for value in given:
+        # To NumPy, "float" is float64.
+        name = value.name.rpartition(".")[2] if isinstance(value, External) else constant(value)
+        if isinstance(name, str) and name in precision.ANY:
+            vm.stand_ins[result, "dtype"] = External(name)
     return result
 
 

@@ -175,6 +175,7 @@ def _run_function(vm: Machine, function: Function, args: Args, keywords: Keyword
         call_ = Call(module.path, function.name, node, site if site.call.function else None)
         frame = CallFrame(scope, module, call_, path, outer, function, receiver, statement=outer.statement)
         vm.record.functions.add(node)
+        vm.record.activations.append((call_, receiver))
     frame.depth = outer.depth + 1
     vm.frame = frame
     function.running += 1

@@ -115,12 +115,19 @@ def _call(vm: Machine, node: ast.Call) -> Value:
     vm.steps += 1
     vm.record.calls.add(node)
     if type(receiver) is Choice and isinstance(func, ast.Attribute):
-        result = vm.spread(receiver, lambda one: vm.call_method(one, func.attr, list(args), dict(keywords)))
+        result = vm.spread(receiver, partial(_call_on, vm, node, func.attr, args, keywords))
     else:
+        vm.record.callees.append((node, callee))
         result = calls.call(vm, callee, args, keywords)
     if receiver is not None and isinstance(func, ast.Attribute) and func.attr[-1] == "_":
         rebind(vm, func.value, receiver, result)
     return result
+
+
+def _call_on(vm: Machine, node: ast.Call, name: str, args: Args, keywords: Keywords, receiver: Value) -> Value:
+    callee = objects.get_attribute(vm, receiver, name)
+    vm.record.callees.append((node, callee))
+    return calls.call(vm, callee, list(args), dict(keywords))
 
 
 def _keywords(vm: Machine, nodes: list[ast.keyword]) -> Keywords:

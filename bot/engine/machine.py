@@ -54,10 +54,11 @@ class Hints:
     goal_lines: Callable[[str], Sequence[int]] = lambda path: ()  # a file's lines that are worth a detour
     watched: tuple[str, int, int] = ("", 0, 0)  # a file and the lines in it that the run is made for
     insisted: tuple[str, int] = ("", 0)  # a line that is run even if constants lead round it
+    also_run: tuple[tuple[str, int], ...] = ()  # more such lines, which count as a matter of options
 
     @cached_property
     def insistent_files(self) -> frozenset[str]:
-        return frozenset(path for path, line in (self.insisted, *self.passed_lines) if line)
+        return frozenset(path for path, line in (self.insisted, *self.also_run, *self.passed_lines) if line)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -76,6 +77,8 @@ class Record:
     statements: set[ast.AST] = field(default_factory=set)
     functions: set[ast.AST] = field(default_factory=set)
     calls: set[ast.AST] = field(default_factory=set)
+    callees: list[tuple[ast.Call, Value]] = field(default_factory=list)
+    activations: list[tuple[Call, Value | None]] = field(default_factory=list)  # each with its first argument
     gaps: dict[Gap, None] = field(default_factory=dict)
     changes: int = 0  # counts effects beyond local variables
 

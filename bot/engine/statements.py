@@ -162,7 +162,8 @@ def _condition(vm: Machine, statement: ast.If) -> Guard:
 def _opened(vm: Machine, statement: ast.If, holds: Guard) -> Guard:
     """People edit constants too. An arm that they close is opened if it holds a line that the run must get to."""
     path, (file, line) = vm.frame.call.path, vm.hints.insisted
-    lines = [*vm.shown_lines(path), *[line] * (file == path)]
+    optional = [at for where, at in vm.hints.also_run if where == path]
+    lines = [*vm.shown_lines(path), *optional, *[line] * (file == path)]
     closed = (
         statement.orelse
         if vm.guards.implies(vm.path, holds)
@@ -177,10 +178,9 @@ def _opened(vm: Machine, statement: ast.If, holds: Guard) -> Guard:
         or "__name__" in ast.dump(statement.test)
     ):
         return holds
-    is_shown = _spans(list(closed), vm.shown_lines(path))
-    guard = vm.conditions.setdefault(
-        (statement, "opened"), vm.assume(*((costs.DATA, "") if is_shown else (costs.OPAQUE, costs.EDITED)))
-    )
+    price = (costs.LIKELY, costs.OTHER_OPTION) if _spans(list(closed), optional) else (costs.OPAQUE, costs.EDITED)
+    price = (costs.DATA, "") if _spans(list(closed), vm.shown_lines(path)) else price
+    guard = vm.conditions.setdefault((statement, "opened"), vm.assume(*price))
     return guard if closed is statement.body else vm.guards.negate(guard)
 
 

@@ -9,8 +9,8 @@ from bot.source import SourceTree
 
 def propose(request: FixRequest) -> Fix | Refusal:
     """A patch for the fault and its companions, checked by the analysis."""
+    from bot.fixes.completion import find_fix
     from bot.fixes.refusals import refusal_for
-    from bot.fixes.search import find_fix
 
     try:
         return find_fix(request)

@@ -3,41 +3,29 @@
 from __future__ import annotations
 
 import ast
-import re
+from collections.abc import Sequence
 from typing import Final
 
 from bot.autograd.events import Write
 from bot.engine.sites import Site
 from bot.fixes.edits import Unfit
-from bot.fixes.plan import Revision, is_part_of, is_tensor
+from bot.fixes.plan import Plan, Revision, is_part_of
+from bot.fixes.sharing.proof import other_holders
+from bot.fixes.sharing.shares import Holder
+from bot.fixes.sharing.tracker import Question
 from bot.fixes.syntax import (
     FUNCTIONS,
-    bound_names,
-    called_name,
-    contains,
     dotted,
     in_scope,
     parameter_names,
     receiver_of,
-    start_of,
-    targets_of,
 )
 
 _NOTED_WRITES: Final = 8
-UNSEEN_CALLER: Final = (
-    "The tensor comes from a caller that was not analysed. If that caller reads it afterwards, "
-    "it now sees the values from before the write."
-)
-_OTHER_CALLERS: Final = (
-    "The function no longer changes its argument. Nothing in the reported run relies on that, "
-    "but it has other callers that were not analysed."
-)
+_MISSES_THE_WRITE: Final = "The tensor {}. If it is read from there afterwards, it no longer shows the write."
 _CALLER_SEES_IT: Final = (
     "The write also changes the tensor that the caller passed in, and the caller goes on to use it. "
     "The patch keeps that. If it is not meant, make the write out of place instead."
-)
-_KEPT_ELSEWHERE: Final = (
-    "The tensor is also kept in an attribute, which no longer sees the write. The reported run does not read it again."
 )
 
 
@@ -53,9 +41,8 @@ def doubts_about_keeping(write: Write) -> tuple[str, ...]:
     call = write.site.call
     is_arithmetic = write.form in ("augmented", "method") and write.tensor.storage.role == "result"
     is_seen_outside = any(all(site.call is not call for site in one.stack()) for one in write.observers)
-    returned = [part.value for part in in_scope(call.definition) if isinstance(part, ast.Return) and part.value]
     written = dotted(getattr(write.site.node, "target", None) or receiver_of(write.site.node))
-    is_by_the_way = returned and written in parameter_names(call.definition)
+    is_by_the_way = _returns_something(write) and written in parameter_names(call.definition)
     return (_CALLER_SEES_IT,) if is_arithmetic and is_by_the_way and is_seen_outside and _is_argument(write) else ()
 
 
@@ -67,33 +54,33 @@ def _observers_of(write: Write) -> list[Site]:
     return write.observers
 
 
-def doubts_about_copying(revision: Revision, write: Write, through: ast.expr | None) -> tuple[list[str], bool]:
-    """For sending a write to a copy, which only `through` will name: the caveats, and whether they are grave.
+def describe(revision: Revision, holder: Holder) -> str:
+    return f"{holder.what} at {revision.place(holder.path, holder.line)}" if holder.line else holder.what.rstrip(",")
 
-    Raises Unfit where something is known to rely on the write.
-    """
-    caveats: list[str] = []
-    is_grave = is_borrowed = False
-    for other in revision.repeats_of(write):
-        tensor = other.tensor
+
+def caveats_for(revision: Revision, holders: Sequence[Holder]) -> tuple[str, ...]:
+    return tuple(_MISSES_THE_WRITE.format(describe(revision, holder)) for holder in holders[:1])
+
+
+def sent_to_a_copy(revision: Revision, plan: Plan, writes: Sequence[Write], question: Question) -> Plan:
+    """The plan, with a caveat for whatever may rely on these writes. Raises Unfit where something plainly does."""
+    for write in writes:
+        tensor = write.tensor
         # Under no_grad the copy would drop out of the graph.
-        if is_observed(other) or tensor.storage.is_state or (other.node is None and tensor.requires_grad):
+        if is_observed(write) or tensor.storage.is_state or (write.node is None and tensor.requires_grad):
             raise Unfit
-        if _is_kept_elsewhere(revision, other, through):
-            caveats.append(_KEPT_ELSEWHERE)
-            is_grave = True
-        if isinstance(through, ast.Attribute) or not _is_argument(other):
-            continue
-        definition = other.site.call.definition
-        if not any(isinstance(part, ast.Return) and part.value for part in in_scope(definition)):
+        if _is_argument(write) and not _returns_something(write) and "." not in (question.follows or ""):
             raise Unfit  # the write is all that the function is for
-        if tensor.storage.role != "result":
-            caveats.append(UNSEEN_CALLER)
-        else:
-            is_borrowed = True
-    if is_borrowed and _has_other_callers(revision, write):
-        caveats.append(_OTHER_CALLERS)
-    return list(dict.fromkeys(caveats)), is_grave
+    holders = other_holders(revision, [write.site for write in writes], question)
+    if any(holder.is_sure for holder in holders):
+        raise Unfit
+    caveats = (*plan.caveats, *caveats_for(revision, holders))
+    return plan._replace(caveats=caveats, is_last_resort=plan.is_last_resort or bool(holders))
+
+
+def _returns_something(write: Write) -> bool:
+    definition = write.site.call.definition
+    return any(isinstance(part, ast.Return) and part.value for part in in_scope(definition))
 
 
 def _is_argument(write: Write) -> bool:
@@ -101,45 +88,3 @@ def _is_argument(write: Write) -> bool:
     if not isinstance(call.definition, FUNCTIONS) or storage.root is None:
         return False
     return storage.role in ("argument", "unseen") or all(site.call is not call for site in storage.root.site.stack())
-
-
-def _is_kept_elsewhere(revision: Revision, write: Write, through: ast.expr | None) -> bool:
-    """An attribute outlives the run that we followed, and so may its readers."""
-    own = getattr(through, "attr", None)
-    for load in revision.loads_of(write.tensor.storage):
-        if load.order >= write.order or not is_tensor(load.value):
-            continue
-        is_stored = getattr(load.statement, "value", None) is load.node
-        holders = [load.node, *(targets_of(load.statement) if is_stored else ())]
-        if any((dotted(one) or "").startswith("self.") and getattr(one, "attr", None) != own for one in holders):
-            return True
-    return False
-
-
-def _has_other_callers(revision: Revision, write: Write) -> bool:
-    name = write.site.call.function.rpartition(".")[2]
-    if name in ("forward", "__call__") or not name.isidentifier():
-        return False
-    callers = (other.site.call.caller for other in revision.repeats_of(write))
-    seen = {caller.node for caller in callers if caller and called_name(caller.node) == name}
-    call, needle = re.compile(rb"(?<!def )\b%s\(" % name.encode()), name.encode()
-    contents = (revision.tree.read(path) for path in revision.tree.python_paths)
-    return sum(len(call.findall(data)) for data in contents if needle in data) > len(seen)
-
-
-def is_read_again(revision: Revision, write: Write, name: ast.expr) -> bool:
-    """Whether the variable that a write went through may be read later. Such reads are not among the observers."""
-    if not isinstance(name, ast.Name):
-        return True
-    editor, node = revision.editor(write.site), write.site.node
-    loops = [outer for outer in editor.outwards(node) if isinstance(outer, ast.For | ast.While)]
-    # In a loop that does not assign it, the next iteration reads it.
-    if any(name.id not in bound_names(loop) for loop in loops):
-        return True
-    scope = editor.scope_of(node)
-    for part in ast.walk(scope):
-        if isinstance(part, ast.Name) and part.id == name.id and not contains(node, part):
-            is_read = isinstance(part.ctx, ast.Load) or isinstance(editor.parent(part), ast.AugAssign)
-            if is_read and (start_of(part) > start_of(name) or editor.scope_of(part) is not scope):
-                return True
-    return False

@@ -3,40 +3,81 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Final
 
 from bot.autograd.events import Forward, Load, Save, Storage
 from bot.autograd.ops import lookup
+from bot.engine.sites import Site
 from bot.engine.values import Instance, Seq, Value
 from bot.faults.overwritten import OverwrittenSave, views_to
 from bot.fixes import rewrites
-from bot.fixes.aliases import doubts_about_keeping, is_observed
+from bot.fixes.aliases import caveats_for, describe, doubts_about_keeping, is_observed
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Revision, is_part_of, is_tensor, items_of, options_of, tensors_of
+from bot.fixes.sharing.calls import HOOKED
+from bot.fixes.sharing.ops import METADATA
+from bot.fixes.sharing.proof import other_holders, users_of_copy
+from bot.fixes.sharing.tracker import Question
 from bot.fixes.syntax import bound_names, called_name, contains, dotted, keyword_of, receiver_of
 from bot.model.kinds import Strategy
 
-_METADATA = ("shape", "size", "dim", "ndim", "device", "dtype", "numel")
+_Operands = tuple[Site, list[ast.expr]]
+_STILL_WRITTEN: Final = (
+    "The write still changes a tensor that comes from code that was not analysed. "
+    "If that code saved it too, the error comes back, and the write has to go to a copy."
+)
+_STANDS_IN: Final = "The clone {}. What is then done to it does not reach the original."
 
 
 def clone_saved(revision: Revision, fault: OverwrittenSave) -> Plan:
     save = fault.save
     if save.op == "unseen" or save.operand.startswith("running_"):  # batch norm has to update the originals
         raise Unfit
-    caveats = doubts_about_keeping(fault.write)
+    is_foreign = fault.write.tensor.storage.role in ("argument", "unseen")
+    caveats = (*doubts_about_keeping(fault.write), *[_STILL_WRITTEN] * is_foreign)
     if save.operand == "result":
         summary = "Clone the result that autograd saves, so that the later write changes only the copy."
-        return Plan(Strategy.CLONE_SAVED, _clone_result(revision, save), summary, caveats)
+        edits, doubts = _clone_result(revision, save), _older_holders(revision, save)
+        return Plan(Strategy.CLONE_SAVED, edits, summary, (*caveats, *doubts), is_foreign or bool(doubts))
     summary = "Give the op that saves the tensor a clone of it, which the later write does not touch."
+    plans = []
+    for site, operands in _places(revision, fault):
+        users = [user for operand in operands for user in users_of_copy(revision, site, operand)]
+        doubts = tuple(_STANDS_IN.format(describe(revision, user)) for user in users[:1])
+        edits = [edit for operand in operands for edit in revision.editor(site).call_on(operand, "clone")]
+        cloned = tuple((site, operand) for operand in operands)
+        plans.append(
+            Plan(Strategy.CLONE_SAVED, edits, summary, (*caveats, *doubts), is_foreign or bool(doubts), cloned=cloned)
+        )
+        if not doubts:
+            return plans[-1]
+    if not plans:
+        raise Unfit
+    return plans[0]
+
+
+def _places(revision: Revision, fault: OverwrittenSave) -> Iterator[_Operands]:
     # A layer that is used all over the model should not clone for the sake of one caller.
-    is_shared = len(_modules_running(revision, save)) > 1
+    is_shared = len(_modules_running(revision, fault.save)) > 1
     places = [_clone_operand, _clone_module_input, _clone_by_position]
     for place in [_clone_module_input, *places] if is_shared else places:
-        try:
-            return Plan(Strategy.CLONE_SAVED, place(revision, fault), summary, caveats)
-        except Unfit:
-            continue
-    raise Unfit
+        with suppress(Unfit):
+            yield place(revision, fault)
+
+
+def _older_holders(revision: Revision, save: Save) -> tuple[str, ...]:
+    """What has the result before the clone is made, as a hook or the input of an in-place layer does."""
+    node, root = save.site.node, save.tensor.storage.root
+    assert isinstance(node, ast.expr)
+    holders = other_holders(revision, [save.site], Question(after=node, operand=node))
+    # Where the run made new memory here, only another choice of layer hands back an older tensor.
+    is_new = root is not None and root.site.node is node
+    if any(holder.is_sure and (holder.what == HOOKED or not is_new) for holder in holders):
+        raise Unfit
+    return caveats_for(revision, holders)
 
 
 def _modules_running(revision: Revision, save: Save) -> set[object]:
@@ -53,7 +94,7 @@ def _is_caller(call: Forward, save: Save) -> bool:
     return call.order < save.order <= call.end
 
 
-def _clone_module_input(revision: Revision, fault: OverwrittenSave) -> list[Edit]:
+def _clone_module_input(revision: Revision, fault: OverwrittenSave) -> _Operands:
     """At the outermost call of a module that is given the tensor, and neither writes nor returns it."""
     storage = fault.save.tensor.storage
     for call in revision.trace.forwards:
@@ -76,7 +117,7 @@ def _clone_module_input(revision: Revision, fault: OverwrittenSave) -> list[Edit
             if is_tensor(value) and _holds(value, storage)
         ]
         if given and not any(map(editor.may_be_plain, given)):
-            return [edit for argument in given for edit in editor.call_on(argument, "clone")]
+            return call.site, given
     raise Unfit
 
 
@@ -84,7 +125,7 @@ def _holds(value: Value, storage: Storage) -> bool:
     return any(tensor.storage is storage for tensor in tensors_of(value))
 
 
-def _clone_by_position(revision: Revision, fault: OverwrittenSave) -> list[Edit]:
+def _clone_by_position(revision: Revision, fault: OverwrittenSave) -> _Operands:
     """For an operand that comes out of a dictionary or a call, where the op itself is written."""
     save = fault.save
     node, op = save.site.node, lookup(save.op, revision.torch)
@@ -105,7 +146,7 @@ def _clone_by_position(revision: Revision, fault: OverwrittenSave) -> list[Edit]
         raise Unfit
     if any(isinstance(one, ast.Starred) for one in operands):
         raise Unfit
-    return revision.editor(save.site).call_on(operands[position], "clone")
+    return save.site, [operands[position]]
 
 
 def _returns_it_alone(revision: Revision, save: Save) -> bool:
@@ -141,7 +182,7 @@ def _clone_result(revision: Revision, save: Save) -> list[Edit]:
 def _operand_from(editor: Editor, load: Load, save: Save) -> ast.expr | None:
     """The expression around a variable that is the saved tensor: the smallest view, so that the copy is small."""
     node, parent = load.node, editor.parent(load.node)
-    if isinstance(parent, ast.Attribute) and (parent.attr in _METADATA or parent.attr.endswith("_")):
+    if isinstance(parent, ast.Attribute) and (parent.attr in METADATA or parent.attr.endswith("_")):
         return None
     if not is_tensor(load.value):
         is_item = isinstance(parent, ast.Subscript) and parent.value is node and not isinstance(parent.slice, ast.Slice)
@@ -160,7 +201,7 @@ def _operand_from(editor: Editor, load: Load, save: Save) -> ast.expr | None:
     return None if node is load.node and editor.may_be_plain(node) else node
 
 
-def _clone_operand(revision: Revision, fault: OverwrittenSave) -> list[Edit]:
+def _clone_operand(revision: Revision, fault: OverwrittenSave) -> _Operands:
     save = fault.save
     site, storage = save.site, save.tensor.storage
     editor = revision.editor(site)
@@ -182,7 +223,7 @@ def _clone_operand(revision: Revision, fault: OverwrittenSave) -> list[Edit]:
     direct = [operand for operand in operands if _is_operand_of(editor, operand, site.node)]
     if not operands:
         raise Unfit
-    return [edit for operand in direct or operands for edit in editor.call_on(operand, "clone")]
+    return site, list(dict.fromkeys(direct or operands))
 
 
 def _is_operand_of(editor: Editor, operand: ast.expr, op: ast.AST) -> bool:

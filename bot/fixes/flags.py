@@ -10,10 +10,11 @@ from bot.engine.sites import Site
 from bot.engine.values import Instance
 from bot.faults.overwritten import OverwrittenSave
 from bot.fixes import rewrites
-from bot.fixes.aliases import UNSEEN_CALLER, is_observed
+from bot.fixes.aliases import sent_to_a_copy
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Revision
+from bot.fixes.sharing.tracker import Question
 from bot.fixes.syntax import called_name, dotted, in_scope, keyword_of, targets_of
 from bot.model.kinds import Strategy
 
@@ -22,18 +23,6 @@ _NO_BROADCAST: Final = (
     "Buffers such as BatchNorm's running statistics are no longer copied from rank 0 before each forward pass, "
     "so each process keeps its own. Gradients are still averaged. SyncBatchNorm keeps the statistics equal."
 )
-
-
-def _is_called_for_effect(revision: Revision, write: Write) -> bool:
-    """Whether a call throws the result away, in this run or in code of the same class that it did not reach."""
-    if isinstance(revision.editor(write.site).parent(write.site.node), ast.Expr):
-        return True
-    made = write.maker
-    names = {dotted(target) for target in targets_of(made.statement)} - {None} if write.constructed else set()
-    editor = revision.editor(made)
-    scope = next((outer for outer in editor.outwards(made.node) if isinstance(outer, ast.ClassDef)), editor.module)
-    calls = (part.value for part in ast.walk(scope) if isinstance(part, ast.Expr))
-    return any(isinstance(call, ast.Call) and dotted(call.func) in names for call in calls)
 
 
 def _spare_class(editor: Editor, flag: Site, name: str) -> Edit | None:
@@ -105,14 +94,16 @@ def drop_flag(revision: Revision, fault: OverwrittenSave) -> Plan:
     if fault.write.form != "flag":
         raise Unfit
     edit, uses = _flag_edit(revision, fault.write)
-    distinct = {(use.site.node, use.maker.node): use for use in uses}.values()
-    if any(map(is_observed, uses)) or any(_is_called_for_effect(revision, use) for use in distinct):
-        raise Unfit
-    is_borrowed = any(use.tensor.storage.role in ("argument", "unseen") for use in uses)
     is_blanket = len({use.maker.node for use in uses}) > 1 and edit.text == "False"
     diverts = tuple(uses) if all(map(_has_own_literal, uses)) and revision.can_divert(uses) else ()
-    caveats = (UNSEEN_CALLER,) if is_borrowed else ()
-    return Plan(Strategy.DROP_FLAG, [edit], rewrites.DROP_FLAG, caveats, is_blanket, diverts)
+    plan = Plan(Strategy.DROP_FLAG, [edit], rewrites.DROP_FLAG, (), is_blanket, diverts)
+    if layers := [use for use in uses if use.constructed]:
+        plan = sent_to_a_copy(revision, plan, layers, Question(made_at=frozenset(use.maker.node for use in layers)))
+    for node in dict.fromkeys(use.site.node for use in uses if not use.constructed):
+        if not isinstance(node, ast.Call):
+            raise Unfit
+        plan = sent_to_a_copy(revision, plan, [use for use in uses if use.site.node is node], Question(node, node))
+    return plan
 
 
 def _without_broadcast(editor: Editor, call: ast.Call) -> Edit:

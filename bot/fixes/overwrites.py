@@ -3,45 +3,28 @@
 from __future__ import annotations
 
 import ast
-import re
 from typing import Final
 
-from bot.autograd.events import Write
+from bot.autograd.events import Load, Write
+from bot.engine.values import Seq, Value
 from bot.faults.overwritten import OverwrittenSave
 from bot.fixes import rewrites
-from bot.fixes.aliases import doubts_about_copying, is_read_again
-from bot.fixes.edits import Unfit
-from bot.fixes.plan import Plan, Revision, is_part_of, is_tensor
-from bot.fixes.syntax import SIMPLE_STATEMENTS, dotted, targets_of
+from bot.fixes.aliases import sent_to_a_copy
+from bot.fixes.dtypes import may_widen
+from bot.fixes.edits import Edit, Unfit
+from bot.fixes.plan import Plan, Revision, is_part_of, is_tensor, options_of
+from bot.fixes.sharing.tracker import Question
+from bot.fixes.syntax import SIMPLE_STATEMENTS, called_name, dotted, targets_of
 from bot.model.kinds import Strategy
 
-_OTHER_PRECISION: Final = re.compile(r"float(16|64)|\.(double|half)\b|(Double|Half)Tensor|from_numpy(?!.*\.float\()")
 _WIDER: Final = (
     "The result now takes the wider of the two operands' dtypes, such as float32 under autocast, "
     "where the write kept that of its target."
 )
 
 
-def _is_under_autocast(revision: Revision, write: Write) -> bool:
-    """For a trace that starts below the code that turns autocast on, or through a decorator."""
-    return any(b"autocast" in revision.tree.read(path) for path in {site.path for site in write.site.stack()})
-
-
-def _may_widen(revision: Revision, write: Write) -> bool:
-    """`a + b` takes the wider dtype, where `a += b` keeps that of `a`. Had the shape grown, `+=` would have raised."""
-    for other in revision.repeats_of(write):
-        target = other.tensor
-        if target.dtype and (not other.operands or any(one.dtype != target.dtype for one in other.operands)):
-            if target.dtype != "int64":
-                return True
-        elif other.operands and (revision.trace.uses_autocast or _is_under_autocast(revision, other)):
-            return True
-        makers = (tensor.storage.root for tensor in (target, *other.operands) if other.operands)
-        for site in (other.site, *(root.site for root in makers if root)):
-            lines = revision.tree.lines(site.path)[site.line - 1 : site.node.end_lineno]
-            if isinstance(site.node, ast.expr | ast.AugAssign) and _OTHER_PRECISION.search(" ".join(lines)):
-                return True
-    return False
+_PROMOTING: Final = ("add_", "sub_", "mul_", "div_", "pow_", "addcmul_", "addcdiv_", "fmod_", "remainder_")
+_RESHAPING: Final = ("squeeze_", "unsqueeze_", "t_", "transpose_")
 
 
 def _writes_an_item(revision: Revision, write: Write) -> bool:
@@ -49,30 +32,57 @@ def _writes_an_item(revision: Revision, write: Write) -> bool:
     return any(other.form == "item" and other.site.statement is write.site.statement for other in revision.trace.writes)
 
 
+def _may_be_list(value: Value) -> bool:
+    return any(isinstance(option, Seq) for option in options_of(value))
+
+
+def _spelled_out(revision: Revision, write: Write, node: ast.AugAssign) -> tuple[list[Edit], Question]:
+    """`+=` extends a list in place, and takes a tuple, which `+` does not."""
+    if any(load.node is node.target and _may_be_list(load.value) for load in revision.trace.loads):
+        raise Unfit
+    variable = node.target.value if isinstance(node.target, ast.Subscript) else node.target
+    question = Question(after=node, operand=node.target, follows=dotted(variable))
+    return rewrites.spelled_out(revision.editor(write.site), node), question
+
+
+def _without_underscore(revision: Revision, write: Write, node: ast.Call) -> tuple[list[Edit], Question]:
+    editor = revision.editor(write.site)
+    first, last = rewrites.chain_of(editor, node)
+    follows = dotted(first) if isinstance(editor.parent(last), ast.Expr) else None
+    question = Question(after=node, operand=node, follows=follows, reshapes=called_name(node) in _RESHAPING)
+    return rewrites.without_underscore(editor, node), question
+
+
+def _keeping_dtype(revision: Revision, fault: OverwrittenSave, plan: Plan) -> Plan:
+    """`a = (a + b).to(a.dtype)`. A clone before the write reads better, unless that statement would save the clone."""
+    site = fault.write.site
+    editor, node = revision.editor(site), site.node
+    loads = [load for load in revision.trace.loads if load.node is getattr(node, "target", None)]
+    if not isinstance(node, ast.AugAssign) or editor.may_be_plain(node.target) or not _are_tensors(loads):
+        return plan._replace(caveats=(_WIDER,), is_last_resort=True)
+    edits = rewrites.spelled_out(editor, node, keeps_dtype=True)
+    return plan._replace(edits=edits, is_last_resort=not is_part_of(fault.save.site, site))
+
+
+def _are_tensors(loads: list[Load]) -> bool:
+    return bool(loads) and all(is_tensor(load.value) for load in loads)
+
+
 def out_of_place(revision: Revision, fault: OverwrittenSave) -> Plan:
-    write = fault.write
-    editor, node = revision.editor(write.site), write.site.node
-    through: ast.expr | None
+    write, node = fault.write, fault.write.site.node
     if write.form == "augmented" and isinstance(node, ast.AugAssign) and not _writes_an_item(revision, write):
-        through, edits, promotes = node.target, rewrites.spelled_out(editor, node), True
+        edits, question = _spelled_out(revision, write, node)
     elif write.form == "method" and isinstance(node, ast.Call) and rewrites.is_in_place_call(node):
-        edits = rewrites.without_underscore(editor, node)
-        through, last = rewrites.chain_of(editor, node)
-        statement = editor.parent(last)
-        is_rebound = isinstance(statement, ast.Expr) or dotted(through) in map(dotted, targets_of(statement or last))
-        if rewrites.is_functional(node):
-            through = None
-        elif dotted(through) and not is_rebound and is_read_again(revision, write, through):
-            raise Unfit
-        promotes = write.op.partition(".")[0] in ("add_", "sub_", "mul_", "div_", "pow_", "addcmul_", "addcdiv_")
+        edits, question = _without_underscore(revision, write, node)
     else:
         raise Unfit
-    caveats, is_grave = doubts_about_copying(revision, write, through)
-    if promotes and _may_widen(revision, write):
-        caveats, is_grave = [*caveats, _WIDER], True
+    promotes = write.form == "augmented" or called_name(node) in _PROMOTING
     repeats = revision.repeats_of(write)
     diverts = tuple(repeats) if write.form == "augmented" and revision.can_divert(repeats) else ()
-    return Plan(Strategy.OUT_OF_PLACE, edits, rewrites.OUT_OF_PLACE, tuple(caveats), is_grave, diverts)
+    plan = Plan(Strategy.OUT_OF_PLACE, edits, rewrites.OUT_OF_PLACE, diverts=diverts)
+    if promotes and may_widen(revision, write):
+        plan = _keeping_dtype(revision, fault, plan)
+    return sent_to_a_copy(revision, plan, repeats, question)
 
 
 def _holder(revision: Revision, write: Write) -> ast.expr:
@@ -98,9 +108,8 @@ def _clone_argument(revision: Revision, write: Write) -> Plan:
         raise Unfit
     if not any(load.node is call.args[0] and is_tensor(load.value) for load in revision.loads_of(write.tensor.storage)):
         raise Unfit
-    caveats, is_grave = doubts_about_copying(revision, write, None)
-    edits = editor.call_on(call.args[0], "clone")
-    return Plan(Strategy.CLONE_BEFORE_WRITE, edits, rewrites.CLONE_FIRST, tuple(caveats), is_grave)
+    plan = Plan(Strategy.CLONE_BEFORE_WRITE, editor.call_on(call.args[0], "clone"), rewrites.CLONE_FIRST)
+    return sent_to_a_copy(revision, plan, revision.repeats_of(write), Question(after=call, operand=call.args[0]))
 
 
 def clone_before_write(revision: Revision, fault: OverwrittenSave) -> Plan:
@@ -112,10 +121,14 @@ def clone_before_write(revision: Revision, fault: OverwrittenSave) -> Plan:
     if not isinstance(statement, SIMPLE_STATEMENTS) or is_part_of(fault.save.site, write.site):
         raise Unfit
     holder = _holder(revision, write)
-    if isinstance(write.site.node, ast.AugAssign) and editor.may_be_plain(holder):
+    node = write.site.node
+    is_other = any(load.node is holder and not is_tensor(load.value) for load in revision.trace.loads)
+    if is_other or (isinstance(node, ast.AugAssign) and editor.may_be_plain(holder)):
         raise Unfit
-    edit = rewrites.cloned_first(editor, statement, holder)
-    caveats, is_grave = doubts_about_copying(revision, write, holder)
     # An attribute that is only written into may be a read-only property.
-    is_grave |= isinstance(holder, ast.Attribute) and holder not in targets_of(statement)
-    return Plan(Strategy.CLONE_BEFORE_WRITE, [edit], rewrites.CLONE_FIRST, tuple(caveats), is_grave)
+    is_risky = isinstance(holder, ast.Attribute) and holder not in targets_of(statement)
+    edit = rewrites.cloned_first(editor, statement, holder)
+    plan = Plan(Strategy.CLONE_BEFORE_WRITE, [edit], rewrites.CLONE_FIRST, is_last_resort=is_risky)
+    reshapes = called_name(node) in _RESHAPING
+    question = Question(after=node, operand=holder, follows=dotted(holder), reshapes=reshapes)
+    return sent_to_a_copy(revision, plan, revision.repeats_of(write), question)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import ast
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bot.autograd.events import Load, Storage, Tensor, Trace, Write
 from bot.autograd.ops import lookup
@@ -25,6 +26,7 @@ class Plan(NamedTuple):
     caveats: tuple[str, ...] = ()
     is_last_resort: bool = False  # sound as far as this run shows, but any other plan is better
     diverts: tuple[Write, ...] = ()  # given only if keeping these from the old memory is all that the edit changes
+    cloned: tuple[tuple[Site, ast.expr], ...] = ()  # the operands that get `.clone()`, if that is all that it does
 
 
 @dataclass
@@ -35,10 +37,14 @@ class Revision:
     trace: Trace
     torch: Version
     torch_is_stated: bool
+    with_options_open: Callable[[], Trace]  # the class or function that has both the save and the write
+    programs: list[Any] = field(default_factory=list)  # what `sharing` has learnt of it so far
     _editors: dict[str, Editor] = field(default_factory=dict)
 
     def editor(self, place: Site | Load) -> Editor:
-        path = place.call.path
+        return self.editor_of(place.call.path)
+
+    def editor_of(self, path: str) -> Editor:
         if path not in self._editors:
             self._editors[path] = Editor(self.tree, path)
         return self._editors[path]
@@ -53,6 +59,9 @@ class Revision:
         ops = [lookup(name, self.torch, device) for name in names for device in ("cpu", "cuda")]
         is_tracked = all(write.node is not None for write in writes)
         return is_tracked and all(op is not None and op.saves.keys() <= {"result"} for op in ops)
+
+    def place(self, path: str, line: int) -> str:
+        return f"`{path}:{self.tree.file_line(path, line)}`"
 
     @cached_property
     def _loads(self) -> dict[Storage, list[Load]]:
@@ -94,8 +103,8 @@ def tensors_of(value: Value, depth: int = 2) -> Iterator[Tensor]:
 
 
 def is_tensor(value: Value) -> bool:
-    """Whatever the path."""
-    return all(as_tensor(option) for option in options_of(value))
+    """Whatever the path. An unknown counts only once it has been used as nothing else can be."""
+    return all(as_tensor(option) and getattr(option, "is_foreign", True) for option in options_of(value))
 
 
 def is_part_of(site: Site, place: Site | Load) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from bot.autograd.context import AS_REPORTED, Variant
 from bot.autograd.events import Trace
 from bot.faults.overwritten import OverwrittenSave
 from bot.model.kinds import Strategy
@@ -20,7 +21,8 @@ class FixRequest(NamedTuple):
     strategies: tuple[Strategy, ...]  # the rule's, in order of preference
     torch: Version  # the reporter's, stated or likeliest
     torch_is_stated: bool
-    reanalyse: Callable[[SourceTree], Trace]  # runs the same entry point on a patched tree
+    reanalyse: Callable[[SourceTree, Variant], Trace]  # runs the same entry point on a patched tree
+    variant: Variant = AS_REPORTED
 
 
 class Refusal(NamedTuple):

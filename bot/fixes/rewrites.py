@@ -48,7 +48,7 @@ def _needs_brackets(operator: ast.operator, value: ast.expr) -> bool:
     return not isinstance(value, (*ATOMS, ast.Constant))
 
 
-def spelled_out(editor: Editor, statement: ast.AugAssign) -> list[Edit]:
+def spelled_out(editor: Editor, statement: ast.AugAssign, keeps_dtype: bool = False) -> list[Edit]:
     """`a *= b + c` becomes `a = a * (b + c)`."""
     target, value = statement.target, statement.value
     if not is_repeatable(target) or target.lineno != target.end_lineno:
@@ -57,9 +57,11 @@ def spelled_out(editor: Editor, statement: ast.AugAssign) -> list[Edit]:
     line, column = editor.find(f"{sign}=", end_of(target), start_of(value))
     end = (line, column + len(sign) + 1)
     space = " " if editor.between(end, start_of(value))[:1].isspace() else ""
-    edits = [Edit(editor.path, (line, column), end, space.join(("=", editor.text(target), sign)))]
+    edits = [Edit(editor.path, (line, column), end, space.join(("=", "(" * keeps_dtype + editor.text(target), sign)))]
     if end_of(value) == end_of(statement) and _needs_brackets(statement.op, value):
         edits += [editor.insert(start_of(value), "("), editor.insert(end_of(value), ")")]
+    if keeps_dtype:
+        edits.append(editor.insert(end_of(statement), f").to({editor.text(target)}.dtype)"))
     return edits
 
 

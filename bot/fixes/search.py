@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Final, NamedTuple
 
 from bot import limits
-from bot.autograd import guesses
+from bot.autograd.context import Variant
 from bot.autograd.events import Trace
-from bot.engine import costs
 from bot.faults.overwritten import OverwrittenSave, find_faults
-from bot.fixes import copies, flags, overwrites
+from bot.fixes import copies, flags, overwrites, reach
 from bot.fixes.diff import unified_diff
 from bot.fixes.edits import Unfit, apply
+from bot.fixes.merging import with_shared_clones
 from bot.fixes.plan import Plan, Revision
-from bot.fixes.refusals import refusal_for
-from bot.fixes.request import FixRequest, Refusal
+from bot.fixes.request import FixRequest
 from bot.fixes.training import detach, gradients, recompute, reorder
-from bot.fixes.verify import Comparison, is_credible, parses_as_well
+from bot.fixes.verify import Comparison, parses_as_well
 from bot.model.diagnosis import FileChange, Fix
-from bot.model.kinds import Kind, Strategy
+from bot.model.kinds import Strategy
 from bot.rulebook.rules import rule_for
 from bot.source import SourceTree
 
@@ -35,17 +35,9 @@ _STRATEGIES: Final[dict[Strategy, Callable[[Revision, OverwrittenSave], Plan]]] 
     Strategy.RECOMPUTE: recompute.recompute,
     Strategy.REORDER: reorder.reorder,
 }
-_WHOLE_LOOP: Final = (Kind.EARLY_STEP, Kind.CARRIED_GRAPH)
-_INCOMPLETE: Final = "The same run may fail again at another write, for which no sound edit was found."
-_STILL_WRITTEN: Final = (
-    "The write still changes a tensor that comes from code that was not analysed. "
-    "If that code saved it too, the error comes back, and the write has to go to a copy."
-)
-# An edit that keeps all values is right whichever options the run had. These guesses are about code that was not seen.
-_BLIND_GUESSES: Final = (costs.UNRESOLVED, *guesses.UP_TO_THE_CALLER, guesses.UNSEEN_OPTIMIZER, guesses.UNSEEN_BACKWARD)
 
 
-class _Patched(NamedTuple):
+class Patched(NamedTuple):
     tree: SourceTree
     plans: tuple[Plan, ...]
     remaining: list[OverwrittenSave]
@@ -84,7 +76,7 @@ def _is_evident(unpatched: Comparison, trace: Trace, plans: Sequence[Plan]) -> b
     return not unpatched.outstanding(find_faults(trace, {write for plan in plans for write in plan.diverts}))
 
 
-class _Search:
+class Search:
     def __init__(self, request: FixRequest) -> None:
         self.request = request
         self.analyses = 0
@@ -104,13 +96,13 @@ class _Search:
                 continue
             tried.add(place)
             # A change to the training loop is planned on a trace that shows the change before it.
-            if fault.kind in _WHOLE_LOOP and any(earlier.kind in _WHOLE_LOOP for earlier, _ in chosen):
+            if fault.kind in reach.WHOLE_LOOP and any(earlier.kind in reach.WHOLE_LOOP for earlier, _ in chosen):
                 continue
             for extra in _plans(revision, fault, self._strategies(fault)):
                 if self._patch(revision.tree, [*(plan for _, plan in chosen), extra], parse=False):
                     chosen.append((fault, extra))
                     break
-        return [plan for _, plan in chosen]
+        return with_shared_clones(revision, [plan for _, plan in chosen])
 
     def _patch(self, tree: SourceTree, plans: Sequence[Plan], parse: bool = True) -> SourceTree | None:
         try:
@@ -120,13 +112,14 @@ class _Search:
         patched = tree.with_files(files)
         return patched if not parse or all(parses_as_well(tree, patched, path) for path in files) else None
 
-    def mend(self, state: _Patched) -> _Patched | None:
+    def mend(self, state: Patched) -> Patched | None:
         """Removes the first remaining fault and as many of the others as it can, without making a new one."""
         request, (first, *others) = self.request, state.remaining
-        revision = Revision(state.tree, first.trace, request.torch, request.torch_is_stated)
+        opened = partial(request.reanalyse, state.tree, Variant(start=reach.sites_of(first)[0].key))
+        revision = Revision(state.tree, first.trace, request.torch, request.torch_is_stated, opened)
         before = Comparison(request, state.tree)
         old = {before.key_of(fault) for fault in state.remaining}
-        partial = None
+        incomplete = None
         for plan in _plans(revision, first, self._strategies(first)):
             if self.analyses >= min(limits.PATCH_RERUNS, max(limits.PATCH_STEPS // (first.trace.steps + 1), 2)):
                 break
@@ -135,13 +128,14 @@ class _Search:
             if tree is None:
                 continue
             if _is_evident(before, first.trace, plans):
-                return _Patched(tree, (*state.plans, *plans), [])
+                return Patched(tree, (*state.plans, *plans), [])
             self.analyses += 1
-            trace, after = request.reanalyse(tree), Comparison(request, tree)
+            after = Comparison(request, tree)
+            trace = request.reanalyse(tree, after.moved(request.variant))
             if not after.got_as_far(trace):
                 continue
             remaining = after.outstanding(find_faults(trace))
-            result = _Patched(tree, (*state.plans, *plans), remaining)
+            result = Patched(tree, (*state.plans, *plans), remaining)
             keys = {after.key_of(fault) for fault in remaining}
             if not remaining:
                 return result
@@ -154,8 +148,8 @@ class _Search:
             if all(
                 final.key_of(one) in old and final.key_of(one)[0] != before.key_of(first)[0] for one in result.remaining
             ):
-                partial = partial or result
-        return partial
+                incomplete = incomplete or result
+        return incomplete
 
 
 def fix_from(tree: SourceTree, patched: SourceTree, plans: Sequence[Plan], caveats: Sequence[str] = ()) -> Fix:
@@ -166,21 +160,3 @@ def fix_from(tree: SourceTree, patched: SourceTree, plans: Sequence[Plan], cavea
     if any(plan.summary != summary for plan in plans):
         summary = f"{summary.removesuffix('.')}, and mend the other writes that the same run would meet."
     return Fix("review" if caveats else "safe", plans[0].strategy, summary, caveats, unified_diff(changes), changes)
-
-
-def find_fix(request: FixRequest) -> Fix | Refusal:
-    fault = request.fault
-    companions = sorted(
-        (one for one in request.companions if is_credible(one, fault)), key=lambda other: other.write.order
-    )
-    result = _Search(request).mend(_Patched(request.tree, (), [fault, *companions]))
-    if result is None:
-        return refusal_for(fault)
-    caveats = [f"It rests on the guess that {guess}." for guess in fault.guesses if guess in _BLIND_GUESSES]
-    is_kept = result.plans[0].strategy is Strategy.CLONE_SAVED and fault.write.tensor.storage.role in (
-        "argument",
-        "unseen",
-    )
-    caveats += [_STILL_WRITTEN] if is_kept else []
-    caveats += [_INCOMPLETE] if result.remaining else []
-    return fix_from(request.tree, result.tree, result.plans, caveats)

@@ -7,10 +7,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Final
 
+from bot.autograd.context import Variant
 from bot.autograd.events import Trace, ancestors
 from bot.engine.sites import Site
+from bot.engine.values import Unknown
 from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.request import FixRequest
+from bot.fixes.syntax import called_name
 from bot.model.gaps import GapKind
 from bot.model.kinds import Kind
 from bot.source import SourceTree
@@ -40,6 +43,10 @@ def is_credible(fault: OverwrittenSave, reported: OverwrittenSave) -> bool:
     return is_spent(reported) or not is_spent(fault)
 
 
+def is_as_likely(fault: OverwrittenSave, reported: OverwrittenSave) -> bool:
+    return fault.cost <= reported.cost + _SAME_RUN
+
+
 def _trained(trace: Trace) -> int:
     """How many of the optimizers' parameters get a gradient."""
     stepped = {one for update in trace.updates if update.action == "step" for one in update.parameters}
@@ -48,6 +55,17 @@ def _trained(trace: Trace) -> int:
 
 def _failures(trace: Trace) -> int:
     return sum(gap.kind is GapKind.INTERNAL_ERROR for gap in trace.record.gaps)
+
+
+def _misapplied(trace: Trace) -> int:
+    """How many calls of `clone` or `detach` were made on None, a number or a container."""
+    return len(
+        {
+            node
+            for node, callee in trace.record.callees
+            if called_name(node) in ("clone", "detach") and isinstance(callee, Unknown) and callee.parent is None
+        }
+    )
 
 
 class Comparison:
@@ -60,6 +78,9 @@ class Comparison:
         path = site.path
         if self.patched.read(path) == self.request.tree.read(path):
             return site.key
+        return path, self._lines(path).get(site.line, 0)
+
+    def _lines(self, path: str) -> dict[int, int]:
         if path not in self._origins:
             matcher = difflib.SequenceMatcher(None, self.request.tree.lines(path), self.patched.lines(path))
             self._origins[path] = {
@@ -67,7 +88,19 @@ class Comparison:
                 for _, old_start, old_end, new_start, new_end in matcher.get_opcodes()
                 for new in range(new_start, new_end)
             }
-        return path, self._origins[path].get(site.line, 0)
+        return self._origins[path]
+
+    def line_now(self, path: str, line: int) -> int:
+        """Where a line of the original is in the patched tree."""
+        if self.patched.read(path) == self.request.tree.read(path):
+            return line
+        return max((new for new, old in self._lines(path).items() if old == line), default=line)
+
+    def moved(self, variant: Variant) -> Variant:
+        """For the patched tree."""
+        through = tuple((path, self.line_now(path, line)) for path, line in variant.through)
+        start = variant.start and (variant.start[0], self.line_now(*variant.start))
+        return variant._replace(through=through, start=start)
 
     def key_of(self, fault: OverwrittenSave) -> _Key:
         return _key(fault, self.line_of)
@@ -76,6 +109,8 @@ class Comparison:
         """A fault also vanishes when the run breaks off, when nothing is trained, or for another error."""
         before = self.request.fault.trace
         if _failures(trace) > _failures(before) or _trained(trace) < _trained(before):
+            return False
+        if _misapplied(trace) > _misapplied(before):
             return False
 
         def backwards(run: Trace, meeting_freed: bool) -> Counter[tuple[str, str]]:
@@ -102,7 +137,7 @@ class Comparison:
                 continue
             if not is_credible(fault, request.fault):
                 continue
-            is_likely = fault.cost <= request.fault.cost + _SAME_RUN
-            if (key in wanted or key not in known) if is_likely else key[0] not in known_writes:
+            is_likely = is_as_likely(fault, request.fault)
+            if key in wanted or (key not in known if is_likely else key[0] not in known_writes):
                 found.append(fault)
         return found

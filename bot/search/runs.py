@@ -10,7 +10,7 @@ from typing import Final
 
 from bot import limits
 from bot.autograd import backward, modules
-from bot.autograd.context import Context
+from bot.autograd.context import AS_REPORTED, Context, Variant
 from bot.autograd.events import Node, Trace
 from bot.autograd.guesses import CALLED_TWICE, CALLER_SAVES
 from bot.autograd.simulator import LIBRARIES, Simulator
@@ -35,7 +35,7 @@ from bot.engine.values import (
     Value,
 )
 from bot.model.report import PASTED
-from bot.search.entries import Entry, definitions_in
+from bot.search.entries import Entry, definitions_in, entries_at
 from bot.search.outline import Outline
 from bot.source import SourceTree
 
@@ -51,23 +51,32 @@ class Runner:
         """`is_settled` is asked after each training loop, and may end the run there."""
         return self._run(self.outline, entry, is_settled or partial(has_gone_far_enough, entry))
 
-    def rerun(self, entry: Entry, before: Trace, patched: SourceTree) -> Trace:
+    def rerun(self, entry: Entry, before: Trace, patched: SourceTree, variant: Variant = AS_REPORTED) -> Trace:
         """The same run on a patched tree, as far as it went before."""
         is_applied = bool(before.backwards) and before.steps_after(before.backwards[-1])
         budget = entry.budget + limits.RERUN_EXTRA_STEPS * (not before.exhausted)
         again = replace(entry, backwards=len(before.backwards), until_step=is_applied, budget=budget)
-        return self._run(Outline(Codebase(patched, LIBRARIES)), again, partial(has_gone_far_enough, again))
+        if variant.start and (own := entries_at(patched, *variant.start)[0]).kind != "script":
+            again = replace(own, budget=limits.CALLER_STEPS)
+        elif variant.start:
+            again = replace(again, tolerance=costs.OVERRIDE)
+        return self._run(Outline(Codebase(patched, LIBRARIES)), again, partial(has_gone_far_enough, again), variant)
 
-    def _run(self, outline: Outline, entry: Entry, is_settled: Callable[[Trace], bool]) -> Trace:
+    def _run(
+        self, outline: Outline, entry: Entry, is_settled: Callable[[Trace], bool], variant: Variant = AS_REPORTED
+    ) -> Trace:
         trainers = self.outline.trainers(entry.path if entry.kind == "script" else "")
         hints = replace(
             self.context.hints,
             words=self.context.hints.words | {entry.wanted.lower()},
             goal_lines=partial(outline.goal_lines, trainers),
             insisted=(entry.path, entry.through),
+            also_run=variant.through,
             watched=(entry.path, *entry.span),
         )
         context = replace(self.context, hints=hints, suspects=(entry.wanted,) if entry.wanted else ())
+        if variant.torch:
+            context = replace(context, versions=(variant.torch,))
         vm = Simulator(outline.codebase, context, entry.path, entry.budget, entry.tolerance)
         vm.is_settled, vm.config_rank, vm.command = is_settled, entry.config_rank, entry.command or vm.command
         trace = vm.trace

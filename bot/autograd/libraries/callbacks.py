@@ -52,6 +52,11 @@ def _add_hook(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     return hooks
 
 
+def hooks_of(module: Instance) -> list[Value]:
+    lists = (module.members.get(name) for name in _HOOKS.values())
+    return [hook for hooks in lists if isinstance(hooks, Seq) for hook in hooks.items]
+
+
 def _is_replacement(value: Value) -> bool:
     return isinstance(value, Tensor) or (isinstance(value, Seq) and value.kind == "tuple")
 

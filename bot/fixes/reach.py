@@ -1,0 +1,98 @@
+"""How far a patch has to reach: every arm of the code that it touches, and current torch."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import Final
+
+from bot.engine import costs
+from bot.engine.sites import Site
+from bot.faults.overwritten import OverwrittenSave
+from bot.fixes import rewrites
+from bot.fixes.request import FixRequest
+from bot.fixes.syntax import SIMPLE_STATEMENTS, bound_names, called_name, dotted, in_scope, keyword_of, read_names
+from bot.model.kinds import Kind
+from bot.model.versions import CURRENT_TORCH
+
+WHOLE_LOOP: Final = (Kind.EARLY_STEP, Kind.CARRIED_GRAPH)
+_NOT_IN_FORWARD: Final = (*WHOLE_LOOP, Kind.DDP_BROADCAST, Kind.PARAMETER_WRITE)
+_NO_TENSORS: Final = frozenset({"self", "torch", "F", "nn"})
+_CHOICES: Final = (costs.OTHER_OPTION, costs.OTHER_CONFIG, costs.UNRESOLVED, costs.EDITED, costs.EXCEPTION)
+
+
+def is_in_forward(fault: OverwrittenSave) -> bool:
+    return fault.kind not in _NOT_IN_FORWARD
+
+
+def sites_of(fault: OverwrittenSave) -> list[Site]:
+    """The way to the write and the way to the save, from the innermost function that has both."""
+    writing, saving = fault.write.site.stack(), fault.save.site.stack()
+    shared = sum(mine.call is theirs.call for mine, theirs in zip(writing, saving, strict=False))
+    return [*writing[max(shared - 1, 0) :], *saving[max(shared - 1, 0) :]]
+
+
+def _function(site: Site) -> tuple[str, str]:
+    return site.path, site.call.function
+
+
+def in_other_arms(reported: OverwrittenSave, faults: Iterable[OverwrittenSave]) -> list[OverwrittenSave]:
+    """The faults in the same functions that take other options, and no other guess."""
+    touched = set(map(_function, sites_of(reported))) if is_in_forward(reported) else set()
+    return [
+        fault
+        for fault in faults
+        if fault is not reported
+        and is_in_forward(fault)
+        and not touched.isdisjoint(map(_function, (sites_of(fault)[0], fault.write.site)))
+        and set(fault.guesses) <= {*_CHOICES, *reported.guesses}
+        and not fault.is_freed
+    ]
+
+
+def may_differ_on_current_torch(request: FixRequest) -> bool:
+    """Whether current torch saves something more, which is then written."""
+    if request.torch == CURRENT_TORCH:
+        return False
+    if any(CURRENT_TORCH in fault.versions and request.torch not in fault.versions for fault in request.known):
+        return True
+    saves = request.fault.trace.newer_saves
+    return any(storage.writes and storage.writes[-1].order > order for storage, order in saves)
+
+
+def _written_names(statement: ast.stmt) -> Iterator[str | None]:
+    for part in ast.walk(statement):
+        if isinstance(part, ast.AugAssign):
+            yield dotted(part.target)
+        elif isinstance(part, ast.Subscript) and isinstance(part.ctx, ast.Store):
+            yield from read_names(part.value)
+        elif isinstance(part, ast.Call) and rewrites.is_in_place_call(part):
+            yield from read_names(part.func)
+        elif isinstance(part, ast.Call) and part.args and keyword_of(part, "inplace") and called_name(part):
+            yield from read_names(part.args[0])
+
+
+def _variables(statement: ast.stmt) -> set[str]:
+    """The names in it, but for those that only lead to a function."""
+    called = {dotted(part.func) for part in ast.walk(statement) if isinstance(part, ast.Call)}
+    return (read_names(statement) | bound_names(statement)) - called - _NO_TENSORS
+
+
+def arms_not_run(fault: OverwrittenSave, is_write_kept: bool) -> dict[tuple[str, int], bool]:
+    """The statements beside the save and the write that may repeat the fault, and whether it is likely that they do.
+
+    While the write stays, any other op that makes or reads its tensor may save it too.
+    """
+    found: dict[tuple[str, int], bool] = {}
+    written = set(_written_names(fault.write.site.statement)) - _NO_TENSORS
+    for site in sites_of(fault):
+        if not isinstance(site.statement, SIMPLE_STATEMENTS):
+            continue
+        names, is_writer = _variables(site.statement), site.call is fault.write.site.call
+        for part in in_scope(site.call.definition):
+            if isinstance(part, SIMPLE_STATEMENTS) and part not in fault.trace.record.statements:
+                writes = set(_written_names(part)) - _NO_TENSORS
+                if writes or _variables(part) & names:
+                    sets = writes | bound_names(part) if is_write_kept else writes
+                    found[site.path, part.lineno] = is_writer and not sets.isdisjoint(written)
+    return found

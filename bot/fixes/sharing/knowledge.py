@@ -1,0 +1,220 @@
+"""What the run tells about the code: what each call may call, and which expressions are tensors."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Final, NamedTuple
+
+from bot.autograd.events import Trace
+from bot.engine.classes import class_member
+from bot.engine.sites import Call, Site
+from bot.engine.values import Bound, Const, Function, Instance, Maybe, Seq, Value
+from bot.fixes.plan import Revision, is_tensor, options_of
+from bot.fixes.syntax import FUNCTIONS, bindings, dotted, in_scope, parameter_names
+
+_IN_SUMMARIES: Final = {"torch": "torch", "F": "torch.nn.functional"}
+
+
+class Scope(NamedTuple):
+    path: str
+    node: ast.AST  # a function, or a module
+
+
+def scope_of(call: Call) -> Scope:
+    return Scope(call.path, call.definition)
+
+
+_Assignment = tuple[str, ast.stmt, ast.expr | None]  # a file, a statement, and the value that it gives
+
+
+class Knowledge:
+    def __init__(self, revision: Revision, traces: Sequence[Trace]) -> None:
+        """The first trace is that of the reported run."""
+        self.revision, self._traces = revision, traces
+        self._activations = [
+            (call, receiver)
+            for trace in traces
+            for call, receiver in trace.record.activations
+            if call.caller or trace is traces[0]  # a class that we run on its own has no real caller
+        ]
+        self._imports: dict[str, dict[str, str]] = {}
+        self._replaceable: dict[ast.AST, bool] = {}
+        self._assignments: dict[ast.ClassDef, dict[str, list[_Assignment]]] = {}
+
+    @cached_property
+    def _callees(self) -> dict[ast.AST, dict[object, Value]]:
+        index: dict[ast.AST, dict[object, Value]] = defaultdict(dict)
+        for node, callee in (pair for trace in self._traces for pair in trace.record.callees):
+            for option in options_of(callee):
+                receiver = option.args[0] if isinstance(option, Bound) and option.args else None
+                owner = receiver if isinstance(receiver, Instance) else type(receiver)
+                index[node][(getattr(option, "function", option), owner)] = option
+        return index
+
+    @cached_property
+    def _loaded(self) -> dict[ast.AST, list[Value]]:
+        index: dict[ast.AST, list[Value]] = defaultdict(list)
+        for load in (one for trace in self._traces for one in trace.loads):
+            index[load.node].append(load.value)
+        return index
+
+    @cached_property
+    def _receivers(self) -> dict[ast.AST, dict[Instance, None]]:
+        """For each method, the objects that have it."""
+        index: dict[ast.AST, dict[Instance, None]] = defaultdict(dict)
+        receivers = (one for trace in self._traces for _, one in trace.record.activations)
+        for instance in dict.fromkeys(one for one in receivers if isinstance(one, Instance)):
+            for cls in instance.cls.mro or ():
+                for method in () if cls.module.is_summary else cls.node.body:
+                    index[method][instance] = None
+        return index
+
+    def activations_of(self, definition: ast.AST) -> list[tuple[Call, Value | None]]:
+        return [(call, receiver) for call, receiver in self._activations if call.definition is definition]
+
+    def has_run(self, node: ast.AST) -> bool:
+        return any(node in trace.record.statements or node in trace.record.calls for trace in self._traces)
+
+    def was_tensor(self, node: ast.expr) -> bool:
+        values = self._loaded.get(node)
+        return bool(values) and all(map(is_tensor, values or ()))
+
+    def was_sequence(self, node: ast.expr) -> bool:
+        return any(isinstance(one, Seq) for value in self._loaded.get(node, ()) for one in options_of(value))
+
+    def library_name(self, path: str, node: ast.expr) -> str:
+        """ "torch.nn.functional.relu" for `F.relu`, by the file's imports."""
+        if path not in self._imports:
+            self._imports[path] = self._imports_of(path)
+        first, dot, rest = (dotted(node) or "").partition(".")
+        return self._imports[path][first] + dot + rest if first in self._imports[path] else ""
+
+    def _imports_of(self, path: str) -> dict[str, str]:
+        if path.startswith(":"):
+            return _IN_SUMMARIES
+        names, module = {}, self.revision.tree.parse(path)
+        for statement in ast.walk(module) if module else ():
+            if isinstance(statement, ast.Import):
+                for one in statement.names:
+                    package = one.name.partition(".")[0]
+                    names[one.asname or package] = one.name if one.asname else package
+            elif isinstance(statement, ast.ImportFrom) and not statement.level:
+                names.update({one.asname or one.name: f"{statement.module}.{one.name}" for one in statement.names})
+        return names
+
+    def is_gathered(self, node: ast.Subscript) -> bool:
+        """Indexed with tensors, which copies."""
+        return {kind for trace in self._traces for kind in trace.indexed.get(node, ())} == {"copy"}
+
+    def owners(self, scope: Scope, node: ast.expr) -> list[Instance]:
+        """The objects that `self` was, if the node is an attribute of it. A nested function has its method's."""
+        if not isinstance(node, ast.Attribute) or not isinstance(node.value, ast.Name) or scope.path.startswith(":"):
+            return []
+        for outer in self.revision.editor_of(scope.path).outwards(scope.node):
+            if isinstance(outer, FUNCTIONS) and node.value.id in parameter_names(outer):
+                is_first = [one.arg for one in outer.args.args[:1]] == [node.value.id]
+                return list(self._receivers.get(outer, ())) if is_first else []
+        return []
+
+    def getters(self, scope: Scope, node: ast.Attribute) -> list[Value]:
+        """If the attribute is a property."""
+        members = [(owner, class_member(owner.cls, node.attr)) for owner in self.owners(scope, node)]
+        found = [Bound(one, [owner]) for owner, one in members if getattr(one, "binding", "") == "property" and one]
+        return list(found) if len(found) == len(members) else []
+
+    def callees(self, scope: Scope, call: ast.Call) -> list[Value]:
+        """Empty if it could be anything."""
+        seen, owners = list(self._callees.get(call, {}).values()), self.owners(scope, call.func)
+        if not owners or not isinstance(call.func, ast.Attribute):
+            return seen or self._named(scope, call)
+        members = [one for owner in owners for one in _member(owner, call.func.attr)]
+        for owner in owners:
+            for path, statement, value in self._assignments_to(owner, call.func.attr):
+                parts = _alternatives(value)
+                skipped = (part for part in parts if not self._was_evaluated(part, statement, len(parts) == 1))
+                if not all(self._is_inert_choice(path, part) for part in skipped):
+                    return []
+        return list(dict.fromkeys([*seen, *(one for one in members if not seen or isinstance(one, Instance))]))
+
+    def _named(self, scope: Scope, call: ast.Call) -> list[Value]:
+        """A call that did not run calls what the same words call elsewhere in the function."""
+        name = dotted(call.func)
+        alike = (part for part in in_scope(scope.node) if isinstance(part, ast.Call) and dotted(part.func) == name)
+        return [value for part in alike for value in self._callees.get(part, {}).values()] if name else []
+
+    def _assignments_to(self, owner: Instance, attribute: str) -> list[_Assignment]:
+        found: list[_Assignment] = []
+        for cls in owner.cls.mro or ():
+            if cls.node not in self._assignments:
+                index = self._assignments[cls.node] = defaultdict(list)
+                for part in () if cls.module.is_summary else ast.walk(cls.node):
+                    if isinstance(part, ast.Assign | ast.AnnAssign):
+                        for name, value in bindings(part):
+                            index[(name or "").partition(".")[2]].append((cls.module.path, part, value))
+            found += self._assignments[cls.node].get(attribute, ())
+        return found
+
+    def _was_evaluated(self, value: ast.expr, statement: ast.stmt, is_alone: bool) -> bool:
+        return self.has_run(value) if isinstance(value, ast.Call) else is_alone and self.has_run(statement)
+
+    def _is_inert_choice(self, path: str, value: ast.expr) -> bool:
+        """One of torch's own layers or functions, none of which keeps its input."""
+        name = self.library_name(path, value.func if isinstance(value, ast.Call) else value)
+        return isinstance(value, ast.Constant) or name.startswith("torch.")
+
+    def may_be_replaced(self, layer: Instance) -> bool:
+        """Whether an option that did not run may leave the layer out, or put one such as `Identity` in its place."""
+        if layer.site.node not in self._replaceable:
+            self._replaceable[layer.site.node] = self._is_made_by_choice(layer.site)
+        return self._replaceable[layer.site.node]
+
+    def _is_made_by_choice(self, site: Site) -> bool:
+        if not site.call.function or dotted(getattr(site.node, "func", None)) in parameter_names(site.call.definition):
+            return bool(site.call.function)
+        for outer in self.revision.editor(site).outwards(site.node):
+            if outer is site.call.definition:
+                break
+            if isinstance(outer, ast.If | ast.IfExp | ast.Match | ast.BoolOp) and not self._ran_whole(outer):
+                return True
+        if not isinstance(site.statement, ast.Return):
+            return False
+        returns = (part for part in in_scope(site.call.definition) if isinstance(part, ast.Return))
+        caller = site.call.caller
+        return not all(map(self.has_run, returns)) or (caller is not None and self._is_made_by_choice(caller))
+
+    def _ran_whole(self, choice: ast.AST) -> bool:
+        """Every arm ran, so the run has seen all that can stand there."""
+        if not isinstance(choice, ast.If | ast.IfExp) or not choice.orelse:
+            return False
+        arms = [choice.body, choice.orelse] if isinstance(choice, ast.IfExp) else [*choice.body, *choice.orelse]
+        return all(map(self.has_run, arms))
+
+
+def _alternatives(whole: ast.expr | None) -> list[ast.expr]:
+    pending, found = [whole], []
+    while pending:
+        value = pending.pop()
+        if isinstance(value, ast.IfExp):
+            pending += [value.body, value.orelse]
+        elif isinstance(value, ast.BoolOp):
+            pending += value.values
+        elif value is not None:
+            found.append(value)
+    return found
+
+
+def _member(owner: Instance, name: str) -> list[Value]:
+    if name in owner.members:
+        return layers_in(owner.members[name])
+    method = class_member(owner.cls, name)
+    if isinstance(method, Function) and method.binding in ("method", "static"):
+        return [Bound(method, [owner]) if method.binding == "method" else method]
+    return []
+
+
+def layers_in(value: Value) -> list[Value]:
+    options = options_of(value.value if isinstance(value, Maybe) else value)
+    return [option for option in options if not isinstance(option, Const)]
