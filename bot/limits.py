@@ -77,3 +77,4 @@ WRITES_PER_SAVE: Final = 48
 REPEATS_PER_SAVE: Final = 3
 PATCH_RERUNS: Final = 5
 PATCH_STEPS: Final = 100_000  # for those together; two are always allowed
+PATCH_ARMS: Final = 6  # other branches of a training loop that are analysed and mended too

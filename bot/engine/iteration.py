@@ -13,6 +13,7 @@ from bot.engine.values import (
     MORE_ARGUMENTS,
     Args,
     Const,
+    Foreign,
     Instance,
     Keywords,
     Maybe,
@@ -65,10 +66,10 @@ def _next(vm: Machine, args: Args, keywords: Keywords) -> Value:
 
 @builtin("random.sample random.choices random.choice numpy.random.choice numpy.random.permutation")
 def _pick(vm: Machine, args: Args, keywords: Keywords) -> Value:
-    """Only a pick among objects, such as clients or layers, is worth following."""
+    """Only a pick among objects, such as clients, layers or the rows of a replay buffer, is worth following."""
     source = vm.likeliest(argument(args, keywords, 0))
     items = containers.present(vm, source) if isinstance(source, Seq) else []
-    if not items or not isinstance(vm.likeliest(items[0]), Instance):
+    if not items or not isinstance(vm.likeliest(items[0]), Instance | Seq | Foreign):
         return number()
     is_single = (
         getattr(getattr(vm.frame.node, "func", None), "attr", "choice") == "choice"

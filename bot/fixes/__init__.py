@@ -11,9 +11,11 @@ def propose(request: FixRequest) -> Fix | Refusal:
     """A patch for the fault and its companions, checked by the analysis."""
     from bot.fixes.refusals import refusal_for
     from bot.fixes.search import find_fix
+    from bot.fixes.training.arms import in_every_arm
 
     try:
-        return find_fix(request)
+        fix = find_fix(request)
+        return in_every_arm(request, fix, find_fix) if isinstance(fix, Fix) else fix
     except RecursionError:
         return refusal_for(request.fault)
 

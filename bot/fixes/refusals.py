@@ -6,6 +6,7 @@ from typing import Final
 
 from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.request import Refusal
+from bot.fixes.training.carried import iteration_of
 from bot.model.kinds import Kind
 
 _OVERWRITE: Final = (
@@ -20,7 +21,8 @@ _BY_KIND: Final = {
     ),
     Kind.CARRIED_GRAPH: (
         "No place was found to cut the old graph without also cutting a gradient that training needs. "
-        "Detach what one iteration hands to the next, or compute it again after the step."
+        "Detach a recurrent state after the step, and start a sum or list of losses afresh after its `backward()`. "
+        "Compute a penalty, a cached result or fast weights again after each step: detached, they would train nothing."
     ),
     Kind.PARAMETER_WRITE: (
         "The update could not be moved without changing what the code around it computes. "
@@ -35,8 +37,19 @@ _BY_KIND: Final = {
         "Construct it with `broadcast_buffers=False`, or run one forward pass on the concatenated inputs."
     ),
 }
+_BUILT_ONCE: Final = (
+    "The loss uses a tensor that was computed from the weights once, before the loop, and no edit could be shown to "
+    "rebuild it. Compute it inside the loop, after each update. Detach it only if it is meant as a fixed target: "
+    "nothing learns through a detached penalty, embedding or weight."
+)
 _NOTEBOOK: Final = " A notebook can be patched only where each line of code has a line of the file to itself."
 
 
+def _is_built_once(fault: OverwrittenSave) -> bool:
+    loop = fault.backward.site.iterates_after(fault.write.site) if fault.backward else None
+    return fault.write.form == "step" and loop is not None and iteration_of(fault.save.site, loop) is None
+
+
 def refusal_for(fault: OverwrittenSave) -> Refusal:
-    return Refusal(_BY_KIND.get(fault.kind, _OVERWRITE) + _NOTEBOOK * fault.write.site.path.endswith(".ipynb"))
+    advice = _BUILT_ONCE if _is_built_once(fault) else _BY_KIND.get(fault.kind, _OVERWRITE)
+    return Refusal(advice + _NOTEBOOK * fault.write.site.path.endswith(".ipynb"))

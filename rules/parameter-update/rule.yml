@@ -6,4 +6,4 @@ signature:
     shared: true
   - unnamed: true
     shared: true
-strategies: [clone-saved, reorder, recompute, detach-input]
+strategies: [clone-saved, reorder, detach-input, detach-carried, recompute]

@@ -16,7 +16,7 @@ from bot.fixes.training.schedule import Schedule
 _METADATA: Final = ("shape", "size", "dim", "ndim", "device", "dtype", "numel", "item", "data", "detach")
 
 
-def _nodes_of(load: Load) -> set[Node]:
+def nodes_of(load: Load) -> set[Node]:
     nodes = set()
     for tensor in tensors_of(load.value):
         later = (write for write in tensor.storage.writes if tensor.order < write.order <= load.order)
@@ -39,7 +39,7 @@ class Cuts:
         self._by_syntax: dict[ast.expr, list[Load]] = {}
         for load in (*schedule.trace.loads, *results):
             self._by_syntax.setdefault(load.node, []).append(load)
-            for node in _nodes_of(load):
+            for node in nodes_of(load):
                 self._by_node.setdefault(node, []).append(load)
         # The trace shows a list as it ended, so one whose items are replaced may have held any tensor.
         lists = [load for load in schedule.trace.loads if isinstance(load.value, Seq) and load.value.kind == "list"]
@@ -53,6 +53,9 @@ class Cuts:
 
     def executions(self, load: Load) -> list[Load]:
         return self._by_syntax[load.node]
+
+    def reads_of(self, node: Node) -> list[Load]:
+        return [load for load in self._by_node.get(node, ()) if load.order >= node.order and load not in self._unsure]
 
     def carriers(self, consumer: Node, source: Node) -> list[list[Load]]:
         """The reads that bring one node's tensor to another, for each call on the way, outermost first."""
@@ -78,7 +81,7 @@ class Cuts:
             self._harmless[load.node] = not any(
                 not self.is_spare(backward, node)
                 for execution in self.executions(load)
-                for node in _nodes_of(execution)
+                for node in nodes_of(execution)
                 for backward in self.schedule.trace.backwards
                 if backward.order > execution.order
                 and any(

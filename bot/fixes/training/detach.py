@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 from typing import Final
 
-from bot.autograd.events import Backward, Load, Node
-from bot.engine.sites import Loop, Site
-from bot.engine.values import Seq
+from bot.autograd.events import Backward, Load, Node, Tensor
+from bot.engine.sites import Loop
+from bot.engine.values import Seq, Unknown, Value
 from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Revision, is_tensor, items_of, options_of, site_of
-from bot.fixes.syntax import called_name, can_assign, changed_names, contains, dotted, receiver_of, start_of
-from bot.fixes.training.cuts import Cuts
+from bot.fixes.syntax import FUNCTIONS, leaves_early, called_name, can_assign, changed_names, contains, dotted, receiver_of, start_of
+from bot.fixes.training.cuts import Cuts, nodes_of
+from bot.fixes.training.carried import Inheritance, Role, iteration_of
 from bot.fixes.training.gradients import without_leak_into_later
 from bot.fixes.training.naming import is_same_object
-from bot.fixes.training.schedule import Schedule, parameters_of
+from bot.fixes.training.schedule import Schedule, route
 from bot.model.kinds import Strategy
 
 _MAX_CUTS: Final = 5
+_RECURRENT: Final = re.compile("lstm|gru|rnn")
 _DETACHED_INPUT: Final = (
     "The later loss no longer sends a gradient into the network that has already stepped. "
     "It is still computed from that network's output before the step."
@@ -30,32 +35,67 @@ _NEVER_TRAINED: Final = (
     "No earlier backward has used the carried result either. If the network is meant to learn through it, "
     "compute it again after the step instead."
 )
-_TRUNCATED: Final = (
-    "Gradients no longer flow back into earlier iterations: what is carried over counts as a constant. "
-    "Its values are unchanged. What an iteration computes and uses itself still gets its gradient."
-)
+_BY_ROLE: Final = {
+    Role.FOREIGN: "The loss no longer sends a gradient, through the detached value, into a network that it does not train.",
+    Role.STATE: (
+        "Gradients no longer flow back into earlier iterations: what is carried over counts as a constant. "
+        "Its values are unchanged. What an iteration computes and uses itself still gets its gradient."
+    ),
+    Role.TOTAL: (
+        "The running sum keeps its value, but each of its terms now gives a gradient only in the first update "
+        "that follows it, and not again in every later one."
+    ),
+    Role.TARGET: (
+        "The earlier result becomes a fixed target: the network learns only through the new pass that is compared "
+        "with it. If it is meant to learn through both, compute that result in each iteration instead."
+    ),
+}
 
 
-def _detached(editor: Editor, executions: list[Load], within: ast.AST | None = None) -> tuple[str, str | None]:
-    """The expression, detached to suit all that it was seen to hold, and the test that it needs first, if any.
+def _is_surely_tensor(value: Value) -> bool:
+    """What unseen code returned may as well be a tuple, until a tensor's op has taken it."""
+    return all(isinstance(one, Tensor) or (isinstance(one, Unknown) and one.is_foreign) for one in options_of(value))
+
+
+def _is_from_optional_rnn(revision: Revision, load: Load) -> bool:
+    """Where an option picks the recurrent layer, the state is a tensor for a GRU and a pair for an LSTM."""
+    nodes = (node for node in nodes_of(load) if any(_RECURRENT.match(save.op) for save in node.saves))
+    made = (parent.site for node in nodes for _, parent in node.parents if parent.leaf)
+    for site in made:
+        editor = revision.editor(site)
+        around = takewhile(lambda outer: not isinstance(outer, FUNCTIONS), editor.outwards(site.node))
+        is_chosen = any(isinstance(one, ast.IfExp) or getattr(one, "orelse", None) for one in around)
+        if is_chosen or not _RECURRENT.match(called_name(site.node).lower()):
+            return True
+    return False
+
+
+def _detached(revision: Revision, executions: list[Load], within: ast.AST | None = None) -> tuple[str, str | None]:
+    """The expression, detached to suit all that it may hold, and the test that it needs first, if any.
 
     `within` limits the assignments that can have given it its value.
     """
-    node = executions[0].node
+    editor, node = revision.editor(executions[0]), executions[0].node
     text = editor.text(node)
     values = [option for load in executions for option in options_of(load.value)]
     sequences = [value for value in values if isinstance(value, Seq)]
+    tensors = list(filter(is_tensor, values))
     # Only reads of tensors are traced, so a first iteration without one held something else.
     starts_plain = not within and not any(all(one.number == 0 for one in load.loops) for load in executions)
-    is_mixed = not all(is_tensor(one) or one in sequences for one in values)
+    is_mixed = len(tensors) + len(sequences) < len(values)
     may_be_plain = editor.may_be_plain(node, within) or starts_plain or (is_mixed and not within)
-    if not sequences:
-        if may_be_plain and not editor.imports_torch:
-            raise Unfit
-        return f"{text}.detach()", f"torch.is_tensor({text})" if may_be_plain else None
-    if any(map(is_tensor, values)):
+    is_either = (tensors and sequences) or any(_is_from_optional_rnn(revision, load) for load in executions)
+    if not all(map(_is_surely_tensor, tensors)) and not is_either:
         raise Unfit
+    if (is_either or (may_be_plain and not sequences)) and not editor.imports_torch:
+        raise Unfit
+    if not sequences and not is_either:
+        return f"{text}.detach()", f"torch.is_tensor({text})" if may_be_plain else None
     rebuilt = _rebuilt(text, sequences, ("part", "piece"))
+    if is_either:
+        if "piece" in rebuilt.removesuffix(f"{text})") or (not tensors and rebuilt.startswith("[")):
+            raise Unfit
+        rebuilt = f"{text}.detach() if torch.is_tensor({text}) else {rebuilt}"
     return rebuilt, f"{text} is not None" if may_be_plain else None
 
 
@@ -80,7 +120,7 @@ def _rebinding(editor: Editor, name: str, detached: str, test: str | None) -> li
 def _at_read(revision: Revision, cuts: Cuts, load: Load) -> list[Edit]:
     editor, executions = revision.editor(load), cuts.executions(load)
     parent = editor.parent(load.node)
-    if isinstance(parent, ast.AugAssign) and parent.target is load.node:
+    if not cuts.is_harmless(load) or (isinstance(parent, ast.AugAssign) and parent.target is load.node):
         raise Unfit
     holds_items = any(isinstance(option, Seq) for one in executions for option in options_of(one.value))
     if holds_items and isinstance(parent, ast.Subscript) and parent.value is load.node:
@@ -91,28 +131,34 @@ def _at_read(revision: Revision, cuts: Cuts, load: Load) -> list[Edit]:
             raise Unfit
         return editor.call_on(parent, "detach")
     if isinstance(load.node, ast.Call):
-        if not all(is_tensor(one.value) for one in executions):
+        if not all(_is_surely_tensor(one.value) for one in executions):
             raise Unfit
         return editor.call_on(load.node, "detach")
     if isinstance(parent, ast.Attribute):
+        if not all(_is_surely_tensor(one) for read in executions for one in options_of(read.value) if is_tensor(one)):
+            raise Unfit
         if holds_items:
             raise Unfit
-        return editor.call_on(load.node, "detach")  # a method is called on it, so it is a tensor
-    text, test = _detached(editor, executions)
+        return editor.call_on(load.node, "detach")  # a tensor's method is called on it
+    text, test = _detached(revision, executions)
     if test:
+        text = f"({text})" if " if " in text else text
         text = f"{text} if {test} else {editor.text(load.node)}"
-        text = text if isinstance(parent, ast.Call | ast.keyword | ast.List | ast.Tuple) else f"({text})"
+    if " if " in text and not isinstance(parent, ast.Call | ast.keyword | ast.List | ast.Tuple):
+        text = f"({text})"
     return [editor.replace(load.node, text)]
 
 
-def _cut_at_reads(revision: Revision, cuts: Cuts) -> list[Edit]:
+def _cut(cuts: Cuts, change: Callable[[Load], list[Edit]]) -> dict[Load, list[Edit]]:
+    """The edit for each read of the cut that is nearest to the loss."""
+
     def accept(loads: list[Load]) -> bool:
         try:
-            return all(cuts.is_harmless(load) and _at_read(revision, cuts, load) for load in loads)
+            return all(map(change, loads))
         except Unfit:
             return False
 
-    return _few(_at_read(revision, cuts, load) for loads in cuts.search(accept) for load in loads)
+    return {load: change(load) for loads in cuts.search(accept) for load in loads}
 
 
 def _few(changes: Iterable[list[Edit]]) -> list[Edit]:
@@ -128,20 +174,15 @@ def detach_input(revision: Revision, fault: OverwrittenSave) -> Plan:
         raise Unfit
 
     def is_spare(backward: Backward, node: Node) -> bool:
-        if not schedule.owners(backward):  # the analysis may have stopped before its step
+        if not schedule.own_parameters(backward):  # the analysis may have stopped before its step
             return schedule.is_same_backward(backward)
         return node not in schedule.wanted(backward)
 
-    edits = _cut_at_reads(revision, Cuts(schedule, is_spare))
+    cuts = Cuts(schedule, is_spare)
+    edits = _few(_cut(cuts, lambda load: _at_read(revision, cuts, load)).values())
     leak = without_leak_into_later(schedule)
     summary = "Detach the stepped network's output where the later loss uses it."
     return Plan(Strategy.DETACH_INPUT, edits + leak.edits, summary, (_DETACHED_INPUT, *leak.caveats))
-
-
-def _is_older(site: Site, backward: Backward, loop: Loop) -> bool:
-    """Whether the site ran before the backward's own iteration of the loop."""
-    own = [iteration for iteration in backward.site.loops if iteration.loop.node is loop.node]
-    return bool(own) and own[-1] not in site.loops
 
 
 def _after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
@@ -164,9 +205,7 @@ def _after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
         raise Unfit  # a list that is never emptied needs clearing, not detaching
     statement = max([statement, *assigning[-1:]], key=start_of)
     is_always_set = update.call is load.call and assigning and name in map(dotted, _assigned_by(assigning[-1]))
-    detached = _detached(
-        schedule.revision.editor(load), cuts.executions(load), assigning[-1] if is_always_set else None
-    )
+    detached = _detached(schedule.revision, cuts.executions(load), assigning[-1] if is_always_set else None)
     return [editor.after(_end_of_update(editor, statement), _rebinding(editor, name, *detached))]
 
 
@@ -199,47 +238,74 @@ def _on_entry(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
     statement = next(part for part in body if contains(part, load.node))
     if not isinstance(statement, ast.For | ast.While):
         raise Unfit
-    return [editor.before(statement, _rebinding(editor, name, *_detached(editor, cuts.executions(load))))]
+    return [editor.before(statement, _rebinding(editor, name, *_detached(schedule.revision, cuts.executions(load))))]
 
 
-def _cut_between_iterations(schedule: Schedule, cuts: Cuts) -> list[Edit]:
-    def change(load: Load) -> list[Edit]:
-        for place in (_after_step, _on_entry):
-            try:
-                return place(schedule, cuts, load)
-            except Unfit:
-                continue
-        return []
-
-    def accept(loads: list[Load]) -> bool:
-        return all(load.order >= schedule.last_write.order and change(load) for load in loads)
-
-    return _few(change(load) for loads in cuts.search(accept) for load in loads)
+def _can_skip_backward(schedule: Schedule, load: Load, loop: Loop) -> bool:
+    """Whether an iteration can make this read and no backward, as when several are differentiated together."""
+    reads = {site.statement for site in site_of(load).stack()}
+    for site in schedule.backward.site.stack():
+        if iteration_of(site, loop) is None:
+            continue
+        editor = schedule.revision.editor(site)
+        for outer in editor.outwards(site.statement):
+            if outer is loop.node or not isinstance(outer, ast.stmt) or isinstance(outer, FUNCTIONS):
+                break
+            block = editor.block_of(outer)
+            earlier = [one for one in block[: block.index(outer)] if not isinstance(one, ast.Return)]
+            is_skipped = any(
+                leaves_early(one) and any(isinstance(part, ast.Continue | ast.Return) for part in ast.walk(one))
+                for one in earlier
+            )
+            arms = (outer.body, outer.orelse) if isinstance(outer, ast.If) else ()
+            is_optional = not all(any("backward" in editor.text(one) for one in arm) for arm in arms)
+            if is_skipped or (is_optional and not any(outer in editor.outwards(read) for read in reads)):
+                return True
+    return False
 
 
 def detach_carried(revision: Revision, fault: OverwrittenSave) -> Plan:
     schedule = Schedule(revision, fault)
     loop = schedule.repeating_loop or schedule.backward.site.iterates_after(fault.save.site)
-    if loop is None or all(_is_older(root.site, schedule.backward, loop) for _, root in schedule.backward.roots):
+    if loop is None:
         raise Unfit
 
     @cache
-    def runs_again(backward: Backward) -> bool:
-        own = parameters_of(schedule.owners(backward))
-        fresh = (node for node in schedule.graph(backward).nodes if not _is_older(node.site, backward, loop))
-        return any(parent.leaf in own for node in fresh for _, parent in node.parents)
+    def inherited(backward: Backward) -> Inheritance:
+        return Inheritance(schedule, backward, loop)
 
-    def is_spare(backward: Backward, node: Node) -> bool:
-        """An old result is a constant only beside a new pass. Without one, it is what the loss trains through."""
-        is_needed = node in schedule.wanted(backward) and not runs_again(backward)
-        return _is_older(node.site, backward, loop) and not is_needed
+    @cache
+    def role_of(backward: Backward, node: Node) -> Role:
+        reads = {(route(site_of(load)), iteration_of(site_of(load), loop)) for load in cuts.reads_of(node)}
+        return inherited(backward).role_of(node, is_cached=len({place for place, _ in reads}) < len(reads))
 
-    cuts = Cuts(schedule, is_spare)
+    def roles_of(load: Load) -> set[Role]:
+        return {role_of(schedule.backward, node) for node in nodes_of(load) & schedule.tainted} - {Role.NEEDED}
+
+    def is_read_too_often(load: Load) -> bool:
+        return bool(roles_of(load) - {Role.FOREIGN, Role.TARGET}) and _can_skip_backward(schedule, load, loop)
+
+    def between_iterations(load: Load) -> list[Edit]:
+        is_made_here = all(iteration_of(node.site, loop) for node in nodes_of(load) & schedule.tainted)
+        if load.order < schedule.last_write.order or not is_made_here:
+            raise Unfit
+        with suppress(Unfit):
+            return _after_step(schedule, cuts, load)
+        return [] if is_read_too_often(load) else _on_entry(schedule, cuts, load)
+
+    def at_read(load: Load) -> list[Edit]:
+        return [] if is_read_too_often(load) else _at_read(revision, cuts, load)
+
+    if all(inherited(schedule.backward).is_old(root) for _, root in schedule.backward.roots):
+        raise Unfit
+    cuts = Cuts(schedule, lambda backward, node: role_of(backward, node) is not Role.NEEDED)
     try:
-        edits = _cut_between_iterations(schedule, cuts)
+        edits = _few((changes := _cut(cuts, between_iterations)).values())
     except Unfit:
-        edits = _cut_at_reads(revision, cuts)
+        edits = _few((changes := _cut(cuts, at_read)).values())
     # A forward pass that no backward has used yet was run ahead for this one, and cutting it loses its gradient.
     is_run_ahead = all(node.first_backward is schedule.backward for node in schedule.stale) and not schedule.is_detour
+    roles = {role for load in changes for role in roles_of(load) or [Role.STATE]}
+    caveats = [text for role, text in _BY_ROLE.items() if role in roles]
     summary = "Detach what one iteration hands to the next, so that backward stays within the current one."
-    return Plan(Strategy.DETACH_CARRIED, edits, summary, (_TRUNCATED, *[_NEVER_TRAINED] * is_run_ahead), is_run_ahead)
+    return Plan(Strategy.DETACH_CARRIED, edits, summary, (*caveats, *[_NEVER_TRAINED] * is_run_ahead), is_run_ahead)

@@ -6,7 +6,9 @@ import ast
 import re
 from typing import Final
 
-from bot.autograd.events import Node
+from bot.autograd.events import Node, ancestors
+from bot.engine.guards import ALWAYS
+from bot.engine.sites import Loop
 from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
@@ -19,11 +21,13 @@ from bot.fixes.syntax import (
     contains,
     dotted,
     in_scope,
+    keyword_of,
     leaves_early,
     read_names,
     receiver_of,
     start_of,
 )
+from bot.fixes.training.carried import Inheritance, iteration_of
 from bot.fixes.training.gradients import Change, without_leak_into_earlier, without_leak_into_later
 from bot.fixes.training.naming import is_same_object
 from bot.fixes.training.reorder import uses_gradients
@@ -36,6 +40,11 @@ _HAS_EFFECTS: Final = frozenset({"next", "step", "sample", "multinomial", "pop",
 _DRAWS_ACTIONS: Final = re.compile(r"\.sample\(\)|multinomial\(")
 _MEANT_TO_BE_OLD: Final = re.compile(r"(?i)(^|[_.])(old|prev|previous|fixed)($|_)")
 _NEW_WEIGHTS: Final = "The later loss is now computed with the weights from after the update, not from before it."
+_REBUILT: Final = (
+    "What was computed once before the loop is now computed in each iteration, from the current weights. "
+    "Its value follows the training, and the parameters behind it learn through it in every step. "
+    "Any dropout or BatchNorm in it runs each time too."
+)
 _EXTRA_PASS: Final = (
     "That costs one more forward pass, in which dropout and other noise are drawn anew "
     "and BatchNorm's running statistics are updated once more."
@@ -111,6 +120,8 @@ def _check_repeatable(schedule: Schedule, statement: ast.stmt, old: set[Node]) -
         raise Unfit
     if any(one.tensor.storage.is_state and schedule.runs_in(statement, one.site) for one in schedule.trace.writes):
         raise Unfit
+    if any(node.leaf and schedule.runs_in(statement, node.site) for node in schedule.graph().nodes):
+        raise Unfit  # it would make new parameters, which no optimizer holds
     # An action that is drawn again is no longer the one that earned the reward.
     inner = {site.call for node in old if schedule.runs_in(statement, node.site) for site in node.site.stack()}
     for call in inner - {site.call for site in schedule.backward.site.stack()}:
@@ -164,12 +175,23 @@ def _movable(editor: Editor, sequence: list[ast.stmt], chosen: list[ast.stmt], a
     return moved
 
 
-def _check_no_fresh_pass(schedule: Schedule) -> None:
-    """A result from before the loop that is compared with a new one of the same network is meant to be old."""
-    written = {write.tensor.storage for write in schedule.writes}
-    fresh = (node for node in schedule.graph().nodes if node.order > schedule.last_write.order)
-    if any(save.tensor.storage in written for node in fresh for save in node.saves):
-        raise Unfit
+def _built_before(schedule: Schedule, loop: Loop) -> set[Node]:
+    """All that has to be built again with a result from before the loop: a part that saved nothing is out of date too."""
+    if Inheritance(schedule, schedule.backward, loop).compares:
+        raise Unfit  # it is meant to be old
+    stale = [(ALWAYS, node) for node in schedule.tainted if iteration_of(node.site, loop) is None]
+    return {node for node in ancestors(stale) if not node.leaf and statement_in(schedule.call, node.site)}
+
+
+def _check_no_lost_graph(schedule: Schedule) -> None:
+    """A differentiable gradient that we see no loss use, such as in fast weights, reaches one in a way that we missed."""
+    used = {node.site.node for one in schedule.trace.backwards for node in schedule.graph(one).nodes}
+    for one in schedule.trace.backwards:
+        call = one.site.node
+        option = keyword_of(call, "create_graph") if isinstance(call, ast.Call) else None
+        is_differentiable = option is not None and getattr(option.value, "value", True) is not False
+        if is_differentiable and one.order < schedule.last_write.order and call not in used:
+            raise Unfit
 
 
 def _statements_again(schedule: Schedule, old: set[Node]) -> tuple[list[Edit], list[str], bool]:
@@ -181,8 +203,7 @@ def _statements_again(schedule: Schedule, old: set[Node]) -> tuple[list[Edit], l
             raise Unfit
         anchor, sequence = update, [*_leading_up_to(editor, update), update]
     else:
-        if loop is not None:
-            _check_no_fresh_pass(schedule)
+        old = old | _built_before(schedule, loop) if loop else old
         anchor = _anchor(schedule)
         sequence = _leading_up_to(editor, anchor)
     needed = set()
@@ -240,11 +261,16 @@ def recompute(revision: Revision, fault: OverwrittenSave) -> Plan:
     schedule = Schedule(revision, fault)
     if schedule.is_swapped or not (fault.write.form == "step" or uses_gradients(revision, fault.write)):
         raise Unfit
+    _check_no_lost_graph(schedule)
     old = {node for node in schedule.tainted if node.order < schedule.last_write.order}
     is_here = all(statement_in(schedule.call, node.site) for node in old)
     edits, lines, is_repeated = (_statements_again if is_here else _own_forward_again)(schedule, old)
     if len(lines) > _MAX_LINES:
         raise Unfit
+    loop = schedule.repeating_loop
+    if loop and any(iteration_of(node.site, loop) is None for node in old):
+        summary = "Build the tensor inside the loop, so that each iteration's graph holds the current weights."
+        return Plan(Strategy.RECOMPUTE, edits, summary, (_REBUILT,), len(lines) > _FEW_LINES)
     change = Change(edits, [f"{_NEW_WEIGHTS} {_EXTRA_PASS}" if is_repeated else _NEW_WEIGHTS])
     change += without_leak_into_later(schedule) + without_leak_into_earlier(schedule)
     verb = "Run the forward pass of the later loss again" if is_repeated else "Compute the later loss"

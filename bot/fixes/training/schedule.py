@@ -116,18 +116,29 @@ class Schedule:
                 end = min(end, next(later, end))
         return found
 
+    def own_parameters(self, backward: Backward | None = None) -> set[Storage]:
+        """What the backward trains. Without a step of its own, that is all but the updated weights, if those drop it."""
+        backward = backward or self.backward
+        if (own := parameters_of(self.owners(backward))) or not self.is_same_backward(backward):
+            return own
+        updated = parameters_of(self.early_steps) | {write.tensor.storage for write in self.writes}
+        later = (one for one in self.trace.updates if one.order > self.backward.order and one.parameters & updated)
+        following = next(later, None)
+        is_dropped = following is not None and following.action == "zero_grad"
+        return backward.parameters - following.parameters if following and is_dropped else set()
+
     def wanted(self, backward: Backward | None = None) -> set[Node]:
         """The nodes on the way from a loss to the parameters of its own optimizers."""
         backward = backward or self.backward
         if backward not in self._wanted:
-            graph, own = self.graph(backward), parameters_of(self.owners(backward))
+            graph, own = self.graph(backward), self.own_parameters(backward)
             self._wanted[backward] = graph.downstream(node for node in graph.nodes if node.leaf in own)
         return self._wanted[backward]
 
     @property
     def is_detour(self) -> bool:
         """The stale nodes lead only to parameters that this loss is not meant to train."""
-        return bool(self.owners()) and self.stale.isdisjoint(self.wanted())
+        return bool(self.own_parameters()) and self.stale.isdisjoint(self.wanted())
 
     @cached_property
     def early_steps(self) -> list[Update]:
