@@ -323,7 +323,12 @@ def delete_item(vm: Machine, holder: Value, key: Value) -> None:
     ):
         holder.items.clear()
     elif isinstance(holder, Seq) and (index := integer(key)) is not None and abs(index) < len(holder.items):
-        del holder.items[index]
+        item = holder.items[index]
+        guard, value = (item.guard, item.value) if isinstance(item, Maybe) else (holder.birth, item)
+        if kept := vm.guards.without(guard, vm.path):  # as in a buffer that drops its oldest item once it is full
+            holder.items[index] = Maybe(kept, value)
+        else:
+            del holder.items[index]
 
 
 def initialise_contents(vm: Machine, args: Args, keywords: Keywords) -> Value:

@@ -159,6 +159,11 @@ def _condition(vm: Machine, statement: ast.If) -> Guard:
     return guard
 
 
+def _starts_with_constant(test: ast.expr) -> bool:
+    """`if False:` and `if 0 and ready:` switch code off for good."""
+    return _starts_with_constant(test.values[0]) if isinstance(test, ast.BoolOp) else isinstance(test, ast.Constant)
+
+
 def _opened(vm: Machine, statement: ast.If, holds: Guard) -> Guard:
     """People edit constants too. An arm that they close is opened if it holds a line that the run must get to."""
     path, (file, line) = vm.frame.call.path, vm.hints.insisted
@@ -173,7 +178,7 @@ def _opened(vm: Machine, statement: ast.If, holds: Guard) -> Guard:
     if (
         not closed
         or not _spans(list(closed), lines)
-        or isinstance(statement.test, ast.Constant)
+        or _starts_with_constant(statement.test)
         or "__name__" in ast.dump(statement.test)
     ):
         return holds

@@ -26,7 +26,8 @@ _BY_KIND: Final = {
     ),
     Kind.PARAMETER_WRITE: (
         "The update could not be moved without changing what the code around it computes. "
-        "Make it before the forward pass or after `backward()`."
+        "Make it before the forward pass or after `backward()`. What is only a target or a stored sample, such as an "
+        "old policy's output or a replay buffer's actions, should be computed under `torch.no_grad()`."
     ),
     Kind.BUFFER_WRITE: (
         "The buffer is saved where no clone can be put, and its update could not be moved. "

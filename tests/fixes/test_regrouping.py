@@ -158,7 +158,7 @@ def test_epochs_over_one_forward_pass_are_not_turned_into_one_step(tmp_path):
     """
     patched = patch(script_in(tmp_path, NET, loop, WEIGHTS))
     assert patched.fix is None
-    assert "compute it again after the step" in patched.finding.no_fix_reason
+    assert "Compute it inside the loop" in patched.finding.no_fix_reason
 
 
 def test_a_target_network_that_is_overwritten_is_cut_from_the_loss(tmp_path):

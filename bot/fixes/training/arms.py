@@ -35,7 +35,7 @@ _STRATEGIES: Final = (
     Strategy.REORDER,
 )
 # Put before a condition, they decide it. No code spells a truth value so, which lets them be taken out again.
-_FORCING: Final = {True: "0xA11_A2B5 or ", False: "not 0xA11_A2B5 and "}
+_FORCING: Final = {True: "0xA11_A2B5 or ", False: "0x0_00_000 and "}
 _SAME_RUN: Final = 0.2
 _LEFT: Final = "The same error remains in {}, for which no sound edit was found."
 _UNCHECKED: Final = "The patch was not checked in {}, which may need the same change."

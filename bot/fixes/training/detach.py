@@ -203,10 +203,19 @@ def _after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
     calls = (part for loop in loops[:1] for part in ast.walk(loop) if dotted(receiver_of(part)) == name)
     if any(called_name(call) in ("append", "extend") for call in calls):
         raise Unfit  # a list that is never emptied needs clearing, not detaching
-    statement = max([statement, *assigning[-1:]], key=start_of)
+    statement = max([_with_other_arms(editor, statement), *assigning[-1:]], key=start_of)
     is_always_set = update.call is load.call and assigning and name in map(dotted, _assigned_by(assigning[-1]))
     detached = _detached(schedule.revision, cuts.executions(load), assigning[-1] if is_always_set else None)
     return [editor.after(_end_of_update(editor, statement), _rebinding(editor, name, *detached))]
+
+
+def _with_other_arms(editor: Editor, step: ast.stmt) -> ast.stmt:
+    """The `if` around a step, where each arm makes one of its own, such as with and without a gradient scaler."""
+    outer = editor.parent(step)
+    if not isinstance(outer, ast.If) or leaves_early(outer):
+        return step
+    arms = ([called_name(part) for one in arm for part in ast.walk(one)] for arm in (outer.body, outer.orelse))
+    return _with_other_arms(editor, outer) if all("step" in calls for calls in arms) else step
 
 
 def _assigned_by(statement: ast.stmt) -> list[ast.AST]:

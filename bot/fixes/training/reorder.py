@@ -168,10 +168,17 @@ def _swapped(schedule: Schedule) -> Plan:
     return Plan(Strategy.REORDER, _swap_updates(schedule), summary, (_SWAPPED,))
 
 
+def _is_read_afterwards(schedule: Schedule) -> bool:
+    """Whether the loss also comes from a pass with the updated weights, which a later update would take from it."""
+    written = {one.tensor.storage: one.order for one in schedule.writes if one.tensor.storage.role == "parameter"}
+    reads = ((node, parent.leaf) for node in schedule.graph().nodes for _, parent in node.parents if parent.leaf)
+    return any(node.order > written.get(weight, node.order) for node, weight in reads)
+
+
 def reorder(revision: Revision, fault: OverwrittenSave) -> Plan:
     schedule = Schedule(revision, fault)
     if fault.write.form != "step":
-        if fault.write.node is not None or uses_gradients(revision, fault.write):
+        if fault.write.node is not None or uses_gradients(revision, fault.write) or _is_read_afterwards(schedule):
             raise Unfit
         edits = _moved(schedule, *_lifted(schedule))
         return Plan(Strategy.REORDER, edits, "Move the update to after `backward()`.", (_LATER_UPDATE,))
