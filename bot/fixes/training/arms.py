@@ -16,6 +16,7 @@ from bot.engine.sites import Call
 from bot.faults.companions import companions_of
 from bot.faults.overwritten import OverwrittenSave, find_faults
 from bot.fixes.diff import unified_diff
+from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit, apply
 from bot.fixes.plan import tensors_of
 from bot.fixes.request import FixRequest, Refusal
@@ -59,9 +60,9 @@ def _arms_of(node: _Conditional) -> Iterator[tuple[bool, list[ast.AST]]]:
             yield holds, parts
 
 
-def _branches(node: ast.AST, trace: Trace, before: frozenset[tuple[str, bool]] = frozenset()) -> Iterator[
-    tuple[frozenset[tuple[str, bool]], list[ast.AST]]
-]:
+def _branches(
+    node: ast.AST, trace: Trace, before: frozenset[tuple[str, bool]] = frozenset()
+) -> Iterator[tuple[frozenset[tuple[str, bool]], list[ast.AST]]]:
     """Each arm in one scope, with its own condition and those of the unvisited arms around it."""
     if not isinstance(node, _Conditional):
         for child in ast.iter_child_nodes(node):
@@ -82,7 +83,7 @@ def _is_update(fault: OverwrittenSave) -> bool:
 
 
 def _calls_of(fault: OverwrittenSave, fix: Fix) -> list[Call]:
-    """The functions that lead to the update, the backward and the save, in the files that hold the first two or an edit."""
+    """The functions that lead to the update or the backward, and those of the edited files that build the loss."""
     ends = [*fault.write.site.stack(), *(fault.backward.site.stack() if fault.backward else ())]
     edited = {change.path for change in fix.changes}
     graph = ancestors(fault.backward.roots) if fault.backward else ()
@@ -134,6 +135,15 @@ def _forced(tree: SourceTree, arm: _Arm) -> SourceTree:
     return forced
 
 
+def _has_decided(trace: Trace, forced: SourceTree, arm: _Arm) -> bool:
+    """Whether the run got to a forced test."""
+    editor = Editor(forced, arm.path)
+    tests = (node for node in ast.walk(editor.module) if isinstance(node, _Conditional))
+    marked = (node for node in tests if any(text in editor.text(node.test) for text in _FORCING.values()))
+    statements = (next(one for one in editor.outwards(node) if isinstance(one, ast.stmt)) for node in marked)
+    return not trace.record.statements.isdisjoint(statements)
+
+
 def _unforced(data: bytes) -> bytes:
     return data.replace(_FORCING[False].encode(), b"").replace(_FORCING[True].encode(), b"")
 
@@ -171,7 +181,7 @@ def in_every_arm(request: FixRequest, fix: Fix, find_fix: Callable[[FixRequest],
         if _starved(trace) > _starved(request.fault.trace) and _starved(trace) > _starved(request.reanalyse(unpatched)):
             return Refusal(_STARVES.format(arm.words))
         if (again := _request_for(request, tree, trace)) is None:
-            unchecked += [] if trace.backwards else [arm.words]
+            unchecked += [] if trace.backwards and _has_decided(trace, tree, arm) else [arm.words]
         elif isinstance(extra := find_fix(again), Fix):
             files |= {change.path: _unforced(change.after) for change in extra.changes}
             caveats += extra.caveats

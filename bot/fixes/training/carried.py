@@ -14,7 +14,8 @@ from bot.engine.sites import Iteration, Loop, Site
 from bot.fixes.training.schedule import Schedule
 
 _LINEAR: Final = re.compile(
-    "(Add|Sub|Rsub|Neg|Mul|Div|Sum|Mean|Stack|Cat|Clone|ToCopy|View|Squeeze|Unsqueeze|Expand|Select|Slice|Index)Backward"
+    "(Add|Sub|Rsub|Neg|Mul|Div|Sum|Mean|Stack|Cat|Clone|ToCopy|View|Squeeze|Unsqueeze|Expand|Select|Slice|Index)"
+    "Backward"
 )
 _COMPARES: Final = re.compile("(Sub|Div|MseLoss|L1Loss|SmoothL1Loss|HuberLoss|KlDiv)Backward")
 _REDUCES: Final = re.compile("(Sum|Mean)Backward")

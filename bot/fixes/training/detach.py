@@ -17,9 +17,19 @@ from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Revision, is_tensor, items_of, options_of, site_of
-from bot.fixes.syntax import FUNCTIONS, leaves_early, called_name, can_assign, changed_names, contains, dotted, receiver_of, start_of
-from bot.fixes.training.cuts import Cuts, nodes_of
+from bot.fixes.syntax import (
+    FUNCTIONS,
+    called_name,
+    can_assign,
+    changed_names,
+    contains,
+    dotted,
+    leaves_early,
+    receiver_of,
+    start_of,
+)
 from bot.fixes.training.carried import Inheritance, Role, iteration_of
+from bot.fixes.training.cuts import Cuts, nodes_of
 from bot.fixes.training.gradients import without_leak_into_later
 from bot.fixes.training.naming import is_same_object
 from bot.fixes.training.schedule import Schedule, route
@@ -36,7 +46,7 @@ _NEVER_TRAINED: Final = (
     "compute it again after the step instead."
 )
 _BY_ROLE: Final = {
-    Role.FOREIGN: "The loss no longer sends a gradient, through the detached value, into a network that it does not train.",
+    Role.FOREIGN: "The detached value no longer takes the loss's gradient into a network that it does not train.",
     Role.STATE: (
         "Gradients no longer flow back into earlier iterations: what is carried over counts as a constant. "
         "Its values are unchanged. What an iteration computes and uses itself still gets its gradient."
@@ -93,7 +103,7 @@ def _detached(revision: Revision, executions: list[Load], within: ast.AST | None
         return f"{text}.detach()", f"torch.is_tensor({text})" if may_be_plain else None
     rebuilt = _rebuilt(text, sequences, ("part", "piece"))
     if is_either:
-        if "piece" in rebuilt.removesuffix(f"{text})") or (not tensors and rebuilt.startswith("[")):
+        if " for piece in " in rebuilt or (not tensors and rebuilt.startswith("[")):
             raise Unfit
         rebuilt = f"{text}.detach() if torch.is_tensor({text}) else {rebuilt}"
     return rebuilt, f"{text} is not None" if may_be_plain else None

@@ -176,7 +176,7 @@ def _movable(editor: Editor, sequence: list[ast.stmt], chosen: list[ast.stmt], a
 
 
 def _built_before(schedule: Schedule, loop: Loop) -> set[Node]:
-    """All that has to be built again with a result from before the loop: a part that saved nothing is out of date too."""
+    """All that a result from before the loop was built from: a part that saved nothing is out of date too."""
     if Inheritance(schedule, schedule.backward, loop).compares:
         raise Unfit  # it is meant to be old
     stale = [(ALWAYS, node) for node in schedule.tainted if iteration_of(node.site, loop) is None]
@@ -184,7 +184,7 @@ def _built_before(schedule: Schedule, loop: Loop) -> set[Node]:
 
 
 def _check_no_lost_graph(schedule: Schedule) -> None:
-    """A differentiable gradient that we see no loss use, such as in fast weights, reaches one in a way that we missed."""
+    """A differentiable gradient that we see no loss use, as in fast weights, reaches one in a way that we missed."""
     used = {node.site.node for one in schedule.trace.backwards for node in schedule.graph(one).nodes}
     for one in schedule.trace.backwards:
         call = one.site.node

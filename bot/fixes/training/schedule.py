@@ -117,15 +117,16 @@ class Schedule:
         return found
 
     def own_parameters(self, backward: Backward | None = None) -> set[Storage]:
-        """What the backward trains. Without a step of its own, that is all but the updated weights, if those drop it."""
+        """What the backward trains. If we see no step for it, that is all whose gradient is not cleared unused."""
         backward = backward or self.backward
         if (own := parameters_of(self.owners(backward))) or not self.is_same_backward(backward):
             return own
-        updated = parameters_of(self.early_steps) | {write.tensor.storage for write in self.writes}
-        later = (one for one in self.trace.updates if one.order > self.backward.order and one.parameters & updated)
-        following = next(later, None)
-        is_dropped = following is not None and following.action == "zero_grad"
-        return backward.parameters - following.parameters if following and is_dropped else set()
+        start, updated = self.backward.order, {write.tensor.storage for write in self.writes}
+        following = next((one for one in self.trace.updates if one.order > start and one.parameters & updated), None)
+        if following is None or following.action != "zero_grad":
+            return set()
+        is_applied = any(start < write.order < following.order for one in updated for write in one.writes)
+        return set() if is_applied else backward.parameters - following.parameters
 
     def wanted(self, backward: Backward | None = None) -> set[Node]:
         """The nodes on the way from a loss to the parameters of its own optimizers."""
