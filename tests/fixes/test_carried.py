@@ -161,18 +161,22 @@ def test_what_cannot_be_rebuilt_is_not_detached(name, tmp_path):
     assert advice in patched.finding.no_fix_reason
 
 
-def test_a_pass_is_not_repeated_with_fast_weights_that_were_lost_from_sight(tmp_path):
-    loop = """
-        scale = nn.Parameter(torch.ones(5))
+@pytest.mark.parametrize("carried", ["grad", "mail.put(grad) or mail.get()"], ids=["seen", "lost from sight"])
+def test_the_step_waits_for_a_loss_through_fast_weights(carried, tmp_path):
+    loop = f"""
+        import queue
+
+        scale, mail = nn.Parameter(torch.ones(5)), queue.SimpleQueue()
         outer = torch.optim.SGD([scale], lr=0.1)
         for x, y in batches:
             (grad,) = torch.autograd.grad(F.mse_loss(net(x) * scale, y), net[0].bias, create_graph=True)
-            globals().update(shift=grad)
-            meta = (net(items) * scale).mean() + eval("shift").sum()
-            update(F.mse_loss(net(x), y))
+            shift = {carried}
+            meta = (net(items) * scale).mean() + shift.sum()
+            optimizer.zero_grad()
+            F.mse_loss(net(x), y).backward()
+            optimizer.step()
             outer.zero_grad()
             meta.backward()
             outer.step()
     """
-    patched = patch(script_in(tmp_path, SETUP, loop))  # it runs whatever patch there is
-    assert patched.fix is None or patched.fix.strategy != "recompute"
+    assert patch(script_in(tmp_path, SETUP, loop)).fix.strategy == "reorder"

@@ -108,9 +108,15 @@ class Inheritance:
         return node.leaf is None and self._uses(ancestors([(ALWAYS, node)])) <= self._uses(self._fresh)
 
     def _has_been_trained(self, node: Node) -> bool:
-        earlier = [one for one in self.schedule.trace.backwards if one.order < self.backward.order and one.parameters]
-        users = (one for one in ancestors([(ALWAYS, node)]) if self._uses([one]))
-        return all(any(user in self.schedule.graph(one).nodes for one in earlier) for user in users)
+        """Whether each use of a parameter behind the node has had a gradient from a loss that trains it."""
+        schedule = self.schedule
+        earlier = [
+            (schedule.graph(one).nodes, schedule.own_parameters(one) or one.parameters)
+            for one in schedule.trace.backwards
+            if one.order < self.backward.order
+        ]
+        uses = ((user, weight) for user in ancestors([(ALWAYS, node)]) for _, weight in self._uses([user]))
+        return all(any(user in nodes and weight in own for nodes, own in earlier) for user, weight in uses)
 
     def role_of(self, node: Node, is_cached: bool) -> Role:
         """`is_cached`: one piece of code reads this same result in several iterations."""

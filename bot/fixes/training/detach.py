@@ -10,7 +10,8 @@ from functools import cache
 from itertools import takewhile
 from typing import Final
 
-from bot.autograd.events import Backward, Load, Node, Tensor
+from bot.autograd.events import Backward, Load, Node, Tensor, ancestors
+from bot.engine.guards import ALWAYS
 from bot.engine.sites import Loop
 from bot.engine.values import Seq, Unknown, Value
 from bot.faults.overwritten import OverwrittenSave
@@ -69,7 +70,8 @@ def _is_surely_tensor(value: Value) -> bool:
 
 def _is_from_optional_rnn(revision: Revision, load: Load) -> bool:
     """Where an option picks the recurrent layer, the state is a tensor for a GRU and a pair for an LSTM."""
-    nodes = (node for node in nodes_of(load) if any(_RECURRENT.match(save.op) for save in node.saves))
+    inner = (one for node in nodes_of(load) for one in ancestors([(ALWAYS, node)]) if one.site.node is node.site.node)
+    nodes = (node for node in inner if any(_RECURRENT.match(save.op) for save in node.saves))
     made = (parent.site for node in nodes for _, parent in node.parents if parent.leaf)
     for site in made:
         editor = revision.editor(site)

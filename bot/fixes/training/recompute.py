@@ -21,7 +21,6 @@ from bot.fixes.syntax import (
     contains,
     dotted,
     in_scope,
-    keyword_of,
     leaves_early,
     read_names,
     receiver_of,
@@ -183,17 +182,6 @@ def _built_before(schedule: Schedule, loop: Loop) -> set[Node]:
     return {node for node in ancestors(stale) if not node.leaf and statement_in(schedule.call, node.site)}
 
 
-def _check_no_lost_graph(schedule: Schedule) -> None:
-    """A differentiable gradient that we see no loss use, as in fast weights, reaches one in a way that we missed."""
-    used = {node.site.node for one in schedule.trace.backwards for node in schedule.graph(one).nodes}
-    for one in schedule.trace.backwards:
-        call = one.site.node
-        option = keyword_of(call, "create_graph") if isinstance(call, ast.Call) else None
-        is_differentiable = option is not None and getattr(option.value, "value", True) is not False
-        if is_differentiable and one.order < schedule.last_write.order and call not in used:
-            raise Unfit
-
-
 def _statements_again(schedule: Schedule, old: set[Node]) -> tuple[list[Edit], list[str], bool]:
     editor, update = schedule.editor, schedule.statement(schedule.last_write.site)
     loop = schedule.repeating_loop
@@ -261,7 +249,8 @@ def recompute(revision: Revision, fault: OverwrittenSave) -> Plan:
     schedule = Schedule(revision, fault)
     if schedule.is_swapped or not (fault.write.form == "step" or uses_gradients(revision, fault.write)):
         raise Unfit
-    _check_no_lost_graph(schedule)
+    if schedule.has_lost_graph:
+        raise Unfit
     old = {node for node in schedule.tainted if node.order < schedule.last_write.order}
     is_here = all(statement_in(schedule.call, node.site) for node in old)
     edits, lines, is_repeated = (_statements_again if is_here else _own_forward_again)(schedule, old)

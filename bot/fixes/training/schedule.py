@@ -12,7 +12,7 @@ from bot.faults.overwritten import OverwrittenSave
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import Revision
-from bot.fixes.syntax import contains
+from bot.fixes.syntax import contains, keyword_of
 
 
 def parameters_of(updates: Iterable[Update]) -> set[Storage]:
@@ -136,10 +136,27 @@ class Schedule:
             self._wanted[backward] = graph.downstream(node for node in graph.nodes if node.leaf in own)
         return self._wanted[backward]
 
+    @cached_property
+    def has_lost_graph(self) -> bool:
+        """A differentiable gradient that we see no loss use, as in fast weights, reaches one in a way we missed."""
+        for one in self.trace.backwards:
+            call = one.site.node
+            option = keyword_of(call, "create_graph") if isinstance(call, ast.Call) else None
+            is_differentiable = option is not None and getattr(option.value, "value", True) is not False
+            if is_differentiable and one.order < self.last_write.order and not one.parameters:
+                nodes = (node for other in self.trace.backwards for node in self.graph(other).nodes)
+                if not any(node.site.node is call for node in nodes):
+                    return True
+        return False
+
     @property
     def is_detour(self) -> bool:
         """The stale nodes lead only to parameters that this loss is not meant to train."""
-        return bool(self.own_parameters()) and self.stale.isdisjoint(self.wanted())
+        if not self.own_parameters() or not self.stale.isdisjoint(self.wanted()) or self.has_lost_graph:
+            return False
+        # A gradient that is differentiated again needs every weight that it was taken through.
+        on_the_way = {node.site.node for node in self.wanted()}
+        return not any(node.first_backward and node.first_backward.site.node in on_the_way for node in self.stale)
 
     @cached_property
     def early_steps(self) -> list[Update]:
