@@ -57,8 +57,9 @@ class Inheritance:
         self.graph = schedule.graph(backward)
         self._own = schedule.own_parameters(backward) or backward.parameters
         self._wanted = self.graph.downstream(node for node in self.graph.nodes if node.leaf in self._own)
-        updates = (*schedule.updates("step", 0, backward.order), *schedule.writes)
-        self._last_update = max((one.order for one in updates if one.order < backward.order), default=0)
+        steps = [step.order for step in schedule.updates("step", 0, backward.order)]
+        writes = [write.order for write in schedule.writes if write.order < backward.order]
+        self._last_update = max(steps + writes, default=0)
 
     def is_old(self, node: Node) -> bool:
         """What the loop has made since the last update is still to be trained, whichever iteration made it."""
