@@ -92,6 +92,17 @@ def _calls_of(fault: OverwrittenSave, fix: Fix) -> list[Call]:
     return list({site.call.definition: site.call for site in (*reversed(ends), *inner)}.values())
 
 
+def _is_in_loop(fault: OverwrittenSave, call: Call, part: ast.AST) -> bool:
+    """Whether it runs within an iteration of training, unlike the evaluation and logging at an epoch's end."""
+    around = [one.loop.node for one in fault.backward.site.loops] if fault.backward else []
+    shared = [loop for loop in around if any(one.loop.node is loop for one in fault.save.site.loops)]
+    if not around:
+        return True
+    loop = (shared or around)[-1]
+    is_called_there = call.caller is not None and any(one.loop.node is loop for one in call.caller.loops)
+    return is_called_there or part in ast.walk(loop)
+
+
 def _other_arms(request: FixRequest, fix: Fix) -> list[_Arm]:
     """Those that train or use a tracked tensor and were not run, and those with a fault that needs another option."""
     fault, trace = request.fault, request.fault.trace
@@ -113,8 +124,9 @@ def _other_arms(request: FixRequest, fix: Fix) -> list[_Arm]:
             nodes = [node for part in parts for node in in_scope(part)]
             is_run = any(node in trace.record.statements or node in evaluated for node in nodes)
             reads = any(read_names(part) & tracked.get(call.definition, set()) for part in parts)
-            trains = any(called_name(node) in ("backward", "step") for node in nodes)
-            if not faulty.isdisjoint(nodes) or (not is_run and (reads or trains)):
+            called = set(map(called_name, nodes))
+            matters = "backward" in called or ((reads or "step" in called) and _is_in_loop(fault, call, parts[0]))
+            if not faulty.isdisjoint(nodes) or (not is_run and matters):
                 where = "" if any(change.path == call.path for change in fix.changes) else " of the calling code"
                 words = f"the branch at line {getattr(parts[0], 'lineno', 0)}{where}"
                 arms.setdefault((call.path, tests), _Arm(call.path, tests, words))
