@@ -79,3 +79,4 @@ SHARING_STATEMENTS: Final = 20_000  # walked to prove that nothing else holds a 
 SHARING_CALLER_LEVELS: Final = 4
 PATCH_RERUNS: Final = 5
 PATCH_STEPS: Final = 100_000  # for those together; two are always allowed
+PATCH_ARMS: Final = 6  # other branches of a training loop that are analysed and mended too
