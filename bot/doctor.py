@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 from bot.internal_errors import gap_for, internal_errors
 from bot.model.diagnosis import Diagnosis, Explanation, Verdict
 from bot.model.outcomes import Outcome, Ruling
 from bot.model.report import Report
 from bot.source import SourceTree
+
+if TYPE_CHECKING:
+    from bot.source.environment import Environment
 
 
 def diagnose(report: Report, tree: SourceTree | None, *, replay: bool = False) -> Diagnosis:
@@ -21,11 +27,28 @@ def diagnose(report: Report, tree: SourceTree | None, *, replay: bool = False) -
         return Diagnosis(Verdict.UNLOCATED, report, limits=(*report.limits, *internal_errors([gap_for(error)])))
 
 
-def explain(tree: SourceTree, path: str, line: int, report: Report | None = None) -> Explanation:
-    """Check the write on one line of a Python file or notebook. A report supplies options, and a message to compare."""
-    from bot.diagnosis import explanation
+def follow_into_packages(
+    diagnosis: Diagnosis, tree: SourceTree, environment: Environment, *, replay: bool = False
+) -> Diagnosis:
+    """The same answer, or a better one that the installed packages give. Only for the user's own machine."""
+    from bot.diagnosis.environment import reconsider
 
     try:
+        return reconsider(diagnosis, tree, environment, replay)
+    except Exception as error:
+        return replace(diagnosis, limits=(*diagnosis.limits, *internal_errors([gap_for(error)])))
+
+
+def explain(
+    tree: SourceTree, path: str, line: int, report: Report | None = None, environment: Environment | None = None
+) -> Explanation:
+    """Check the write on one line of a Python file or notebook. A report supplies options, and a message to compare."""
+    from bot.diagnosis import explanation
+    from bot.diagnosis.environment import explain_with_packages
+
+    try:
+        if environment:
+            return explain_with_packages(tree, path, line, report, environment)
         return explanation.explain(tree, path, line, report)
     except Exception as error:
         gap = gap_for(error, path, line)

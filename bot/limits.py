@@ -53,6 +53,11 @@ IMPORTED_FILES: Final = 2_000
 TRAINING_CALL_LEVELS: Final = 4
 GOAL_FILES: Final = 120  # searched for the calls that lead to training
 
+# Installed packages.
+PACKAGES: Final = 24
+SAMPLED_FILES: Final = 40  # from the top of a package, to tell whether it uses torch and what else it imports
+WORKAROUND_RERUNS: Final = 3  # for clones of arguments, and as many for flags
+
 # The engine.
 CALL_DEPTH: Final = 70
 RECURSION: Final = 4

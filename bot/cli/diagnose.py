@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.cli.environment import EnvironmentOption, find_environment
 from bot.cli.output import Progress, fail, notice, write
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def diagnose(
     output: Annotated[Format, typer.Option("--format", help="What to print.")] = Format.TEXT,
     replay: Annotated[bool, typer.Option("--replay", help="Check the op chain on the installed torch.")] = False,
     apply: Annotated[bool, typer.Option("--apply", help="Write the fix of a located cause to the files.")] = False,
+    env: EnvironmentOption = None,
 ) -> None:
     """Find the line behind an error report. Never writes to GitHub."""
     from importlib.util import find_spec
@@ -44,9 +46,12 @@ def diagnose(
         fail("--replay needs torch, which is not installed. Install it, or leave out --replay.")
     if apply and repo is None and remote_issue(issue):
         fail("--apply needs a checkout to write to. Name it with --repo.")
+    environment = find_environment(env)
     try:
         with Progress() as progress:
-            diagnosis, permalink = examine(issue, title, repo, replay=replay, progress=progress)
+            diagnosis, permalink = examine(
+                issue, title, repo, replay=replay, progress=progress, environment=environment
+            )
     except UnusableInput as error:
         fail(str(error))
     _show(diagnosis, permalink, output, suggest_apply=not apply and (repo is not None or not remote_issue(issue)))

@@ -22,6 +22,7 @@ from bot.source import SourceError, SourceTree
 if TYPE_CHECKING:
     from bot.github.repository import Repository
     from bot.render.markdown import Permalink
+    from bot.source.environment import Environment
 
 MAX_REPORT_BYTES = 256 * 1024**2
 _IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
@@ -77,19 +78,27 @@ def read_report(issue: str, title: str | None = None) -> Report:
 
 
 def examine(
-    issue: str, title: str | None, repo: Path | None, *, replay: bool, progress: Step
+    issue: str,
+    title: str | None,
+    repo: Path | None,
+    *,
+    replay: bool,
+    progress: Step,
+    environment: Environment | None = None,
 ) -> tuple[Diagnosis, Permalink | None]:
     from bot.cli.checkout import Checkout
 
     check_folder(repo)
     if not remote_issue(issue):
-        return _diagnose(read_report(issue, title), Checkout(repo or Path()), replay, progress)
+        return _diagnose(read_report(issue, title), Checkout(repo or Path()), replay, progress, environment)
 
     from bot.cli.download import Download
 
     progress(f"Reading {issue}")
     with _fetched(issue, title) as (report, repository):
-        return _diagnose(report, Checkout(repo) if repo else Download(repository, progress), replay, progress)
+        return _diagnose(
+            report, Checkout(repo) if repo else Download(repository, progress), replay, progress, environment
+        )
 
 
 def _read(issue: str, *, has_title: bool) -> str:
@@ -113,7 +122,9 @@ def _read(issue: str, *, has_title: bool) -> str:
     return text
 
 
-def _diagnose(report: Report, origin: Origin, replay: bool, progress: Step) -> tuple[Diagnosis, Permalink | None]:
+def _diagnose(
+    report: Report, origin: Origin, replay: bool, progress: Step, environment: Environment | None
+) -> tuple[Diagnosis, Permalink | None]:
     if not report.detected:
         return doctor.diagnose(report, None), None
     tree_at = cache(origin.tree)
@@ -123,6 +134,8 @@ def _diagnose(report: Report, origin: Origin, replay: bool, progress: Step) -> t
         raise UnusableInput(str(error)) from error
     progress(f"Analysing {len(tree.python_paths):,} Python files")
     diagnosis = doctor.diagnose(report, tree, replay=replay)
+    if environment:
+        diagnosis = doctor.follow_into_packages(diagnosis, tree, environment, replay=replay)
     if not tree.python_paths:
         advice = "The repository has no Python files or notebooks to read. Point --repo at the project's folder."
         diagnosis = _with_limit(replace(diagnosis, outside=False), advice)

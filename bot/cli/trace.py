@@ -5,11 +5,14 @@ from __future__ import annotations
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bot.cli.output import Progress, notice
+
+if TYPE_CHECKING:
+    from bot.trace.agent import Fault
 
 
 class Mechanism(StrEnum):
@@ -40,7 +43,7 @@ def trace(
     for fault in outcome.faults:
         print("", agent.format_stacks(fault), "", sep="\n", file=sys.stderr)
         try:
-            _print_rule_and_patch(agent.format_block(fault, str(root)), root)
+            _print_rule_and_patch(fault, root)
         except Exception as error:  # the run may have taken hours: its block and its status must survive
             notice(f"No patch, since the source could not be analysed: {type(error).__name__}: {error}")
         print("", agent.format_invitation(fault, str(root)), sep="\n", file=sys.stderr)
@@ -49,7 +52,7 @@ def trace(
     agent.exit_like(outcome.status)
 
 
-def _print_rule_and_patch(block: str, root: Path) -> None:
+def _print_rule_and_patch(fault: Fault, root: Path) -> None:
     from rich.console import Console
 
     from bot import doctor
@@ -57,10 +60,16 @@ def _print_rule_and_patch(block: str, root: Path) -> None:
     from bot.model.diagnosis import Verdict
     from bot.render.terminal import print_diagnosis
     from bot.report import parse_report
+    from bot.source.environment import Environment
+    from bot.trace.agent import format_block
 
     with Progress() as progress:
         progress("Reading the source for a patch")
-        diagnosis = doctor.diagnose(parse_report(block), Checkout(root).tree(None))
+        tree = Checkout(root).tree(None)
+        diagnosis = doctor.diagnose(parse_report(format_block(fault, str(root))), tree)
+        # The command's own packages, which need not be those of the active environment.
+        if folders := [Path(site.package.folder) for site in (*fault.writes, fault.saved) if site and site.package]:
+            diagnosis = doctor.follow_into_packages(diagnosis, tree, Environment(folders))
     if diagnosis.verdict is Verdict.LOCATED:
         print_diagnosis(diagnosis, Console(stderr=True), traced_here=True)
         return

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bot.diagnosis.dependency import with_dependency, with_own_fix
 from bot.diagnosis.findings import finding_of, places_of, with_fix
 from bot.diagnosis.pasted import corrected_code, with_pasted_code
 from bot.diagnosis.traced import traced_finding
+from bot.diagnosis.traced_package import blame_package, traced_in_package
 from bot.internal_errors import internal_errors
 from bot.judge import evidence as signs
 from bot.judge.candidates import Candidate, disputes_trace, is_traced
@@ -37,7 +39,7 @@ def _finding(inquiry: Inquiry, cause: Cause) -> Finding:
     torch = clues.torch if clues.torch == candidate.version else None
     finding = finding_of(inquiry.tree, candidate.fault, cause.companions, torch, clues.report)
     return replace(
-        finding,
+        with_dependency(finding, inquiry.tree, candidate.fault),
         clues=candidate.evidence.clues,
         against=candidate.evidence.contradictions,
         twins=places_of(inquiry.tree, (twin.fault.site for twin in cause.twins)),
@@ -72,7 +74,7 @@ def _conclude(inquiry: Inquiry, with_replay: bool) -> tuple[Verdict, list[Findin
         return verdict, findings
     best, is_stated = causes[0].candidate, clues.torch == causes[0].candidate.version
     search.ledger.credit(best.fault, is_reported=True)
-    finding = with_fix(findings[0], search, best.entry, best.fault, causes[0].companions, best.version, is_stated)
+    finding = with_own_fix(findings[0], search, best.entry, best.fault, causes[0].companions, best.version, is_stated)
     if with_replay:
         finding = _with_replay(clues, best, finding)
     if finding.replay is None or finding.replay.status != "contradicted":
@@ -83,7 +85,7 @@ def _conclude(inquiry: Inquiry, with_replay: bool) -> tuple[Verdict, list[Findin
 def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
     clues = clues_of(report, tree)
     inquiry = Inquiry(with_pasted_code(tree, report), clues)
-    verdict, findings = _conclude(inquiry, with_replay)
+    verdict, findings = blame_package(tree, report, *_conclude(inquiry, with_replay))
     is_partial = inquiry.is_partial and verdict in (Verdict.SUSPECTS, Verdict.UNLOCATED)
     limits = (*report.limits, *tree.limits, *[_PARTIAL] * is_partial, *internal_errors(inquiry.search.gaps))
     diagnosis = Diagnosis(verdict, report, limits=limits, coverage=inquiry.coverage(), unreadable=tree.unreadable)
@@ -101,6 +103,9 @@ def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
 
 def patched_findings(report: Report, tree: SourceTree) -> Iterator[Finding]:
     """The write that a trace block names, once for each different patch that reading finds, the best first."""
+    if packaged := traced_in_package(tree, report):
+        yield from [packaged] if packaged.fix else []
+        return
     clues = clues_of(report, tree)
     inquiry = Inquiry(tree, clues)
     inquiry.explore()

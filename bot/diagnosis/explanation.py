@@ -12,7 +12,8 @@ from typing import Final
 from bot import limits
 from bot.autograd.events import Trace
 from bot.autograd.guesses import UNSEEN_CODE, UNSEEN_OPTIMIZER
-from bot.diagnosis.findings import finding_of, with_fix
+from bot.diagnosis.dependency import with_own_fix
+from bot.diagnosis.findings import finding_of
 from bot.engine.codebase import Codebase
 from bot.engine.sites import covers
 from bot.faults.companions import companions_of
@@ -113,7 +114,7 @@ def explain(tree: SourceTree, path: str, line: int, report: Report | None) -> Ex
     companions = companions_of(fault, search.runs[entry].faults_at(write.path, write.line), version)
     is_stated = report is None or clues.torch == version
     finding = finding_of(tree, fault, companions, version if is_stated else None, report)
-    finding = with_fix(finding, search, entry, fault, companions, version, is_stated)
+    finding = with_own_fix(finding, search, entry, fault, companions, version, is_stated)
     if report is not None:
         finding = replace(finding, clues=evidence.clues if is_a_fit(evidence) else (), against=evidence.contradictions)
     is_assumed = fault.backward is None or fault.backward.assumed

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 
 from bot.diagnosis.findings import place_at
+from bot.diagnosis.traced_package import traced_in_package
 from bot.judge.clues import Clues
 from bot.judge.frames import RepoFrame
 from bot.model.diagnosis import Facts, Finding, Fix, Place
 from bot.model.kinds import Kind
+from bot.model.packages import is_installed
 from bot.model.report import Report
 from bot.rulebook.rules import rule_for, rule_for_report
 from bot.source import SourceTree
@@ -35,6 +37,8 @@ def _place(tree: SourceTree, frame: RepoFrame) -> Place:
 def traced_finding(tree: SourceTree, report: Report, clues: Clues) -> Finding | None:
     from bot.fixes import propose_for_line
 
+    if any(is_installed(frame.path) for frame in clues.traced_writes[:1]):
+        return traced_in_package(tree, report)
     writes = [frame for frame in clues.traced_writes if _can_write(_statement_at(tree, frame))]
     if not writes or writes[0] != clues.traced_writes[0] or not clues.forward_frames:
         return None
@@ -42,7 +46,7 @@ def traced_finding(tree: SourceTree, report: Report, clues: Clues) -> Finding | 
     if saved.line > len(tree.lines(saved.path)):
         return None
     write = _place(tree, first)
-    is_step = ".step(" in write.code
+    is_step = ".step(" in write.code or bool(report.traced and report.traced.is_step)
     rule = rule_for(Kind.EARLY_STEP) if is_step else rule_for_report(report) or rule_for(Kind.INPUT_WRITE)
     result = propose_for_line(tree, first.path, first.line)
     return Finding(

@@ -27,7 +27,7 @@ class Codebase:
     def _by_last_name(self) -> dict[str, list[str]]:
         """Module files and package folders, without ".py", by their last component."""
         stems: dict[str, None] = {}
-        for path in self.tree.python_paths:
+        for path in (*self.tree.python_paths, *self.tree.installed_paths):
             stem = path.removesuffix(".py").removesuffix("/__init__")
             while stem and stem not in stems:
                 stems[stem] = None

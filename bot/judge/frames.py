@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 from bot.engine.codebase import shared_folders
 from bot.engine.sites import Site
+from bot.model.packages import is_installed
 from bot.model.report import Frame
 from bot.source import SourceTree
 
@@ -39,6 +40,7 @@ def _locate(tree: SourceTree, path: str, frame: Frame, hint: str | None) -> tupl
     wanted = frame.code or hint
     if wanted:
         matching = [n for n, line in enumerate(lines, 1) if wanted in line.partition("#")[0] or wanted == line.strip()]
+        matching = [n for n in matching if frame.code or not lines[n - 1].lstrip().startswith("def ")]
         inside = [n for n in matching if not spans or any(start <= n <= end for start, end in spans)]
         nearest = min(inside, key=lambda n: abs(n - frame.line), default=None)
         if nearest is not None and (frame.code or len(inside) == 1 or abs(nearest - frame.line) <= _DRIFT):
@@ -53,7 +55,7 @@ def _locate(tree: SourceTree, path: str, frame: Frame, hint: str | None) -> tupl
 def _is_installed_copy(frame: Frame, path: str) -> bool:
     """A frame in site-packages is ours only if the package's whole path agrees."""
     inside = re.split(r"(?i)(?:site|dist)-packages/(?:[^/]*\.egg/)?", frame.path)
-    return len(inside) > 1 and "/" in inside[-1] and f"/{path}".endswith(f"/{inside[-1]}")
+    return len(inside) > 1 and ("/" in inside[-1] or is_installed(path)) and f"/{path}".endswith(f"/{inside[-1]}")
 
 
 def map_frames(tree: SourceTree, frames: tuple[Frame, ...], is_backward: bool = False) -> list[RepoFrame | None]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from bot.model.kinds import Error, Strategy
 from bot.model.outcomes import Coverage, Ruling
+from bot.model.packages import Package
 from bot.model.report import Report
 
 
@@ -49,6 +50,17 @@ class Fix:
 
 
 @dataclass(frozen=True)
+class Dependency:
+    """The installed package that a write is in. The finding's `fix` is then a way round it in the calling code."""
+
+    package: Package
+    path: str  # of the write's file, from the folder that the package is imported from
+    called_at: Place | None  # the repository's last line on the way to the write
+    upstream: Fix | None = None  # for the package's maintainers: a diff against `path`, and no `changes` to apply
+    no_upstream_reason: str | None = None  # in our own words
+
+
+@dataclass(frozen=True)
 class Replay:
     status: Literal["confirmed", "contradicted", "not-applicable"]
     detail: str  # one sentence
@@ -87,6 +99,7 @@ class Finding:
     save_is_callers: bool = False  # `saved_at` is only where the function that is handed the tensor begins
     against: tuple[str, ...] = ()  # what in the report contradicts it, in our own words
     if_called: str | None = None  # the reporter's script is not shown, and would have to call this: repository text
+    dependency: Dependency | None = None
 
 
 @dataclass(frozen=True)

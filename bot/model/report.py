@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from bot.model.packages import Package
+
 PASTED = "<report>"  # the path under which code from the report is read
 
 
@@ -42,6 +44,8 @@ class TracedSites:
 
     saved: tuple[Frame, ...]  # the stack at the save, outermost first
     writes: tuple[tuple[Frame, ...], ...]  # one stack for each write
+    package: Package | None = None  # the installed one that the first write is in
+    is_step: bool = False  # the first write is an optimizer's
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from bot.model.diagnosis import Diagnosis, Explanation, Finding, Fix, Place
+from bot.model.diagnosis import Dependency, Diagnosis, Explanation, Finding, Fix, Place
 from bot.model.outcomes import Outcome
 from bot.model.report import ErrorMessage, Report
 from bot.render.markdown import Permalink, render_comment
@@ -74,6 +74,17 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "no_fix_reason": finding.no_fix_reason,
         "replay": finding.replay and asdict(finding.replay),
         "traced_only": finding.traced_only,
+        "dependency": finding.dependency and _dependency(finding.dependency),
+    }
+
+
+def _dependency(dependency: Dependency) -> dict[str, Any]:
+    return {
+        **asdict(dependency.package),
+        "path": dependency.path,
+        "called_at": dependency.called_at and _place(dependency.called_at),
+        "upstream": dependency.upstream and _fix(dependency.upstream),
+        "no_upstream_reason": dependency.no_upstream_reason,
     }
 
 

@@ -13,6 +13,7 @@ from urllib.parse import quote
 import jinja2
 
 from bot.model.diagnosis import Diagnosis, Finding, Place
+from bot.model.packages import is_installed
 from bot.model.report import PASTED, Report
 from bot.render import escape, wording
 from bot.template_cache import template_cache
@@ -83,6 +84,8 @@ class _Links(NamedTuple):
             return f"line {place.line}"
         path = quote(place.path, errors="backslashreplace") if self.quote_paths else place.path
         label = escape.code(f"{path}:{place.line}")
+        if is_installed(place.path):
+            return label
         address = escape.url(self.permalink(place.path, place.line, place.end_line)) if self.permalink else ""
         return f"[{label}]({address})" if 0 < len(address) <= _MAX_URL else label
 
@@ -107,15 +110,18 @@ def _excerpt(finding: Finding) -> str:
         finding.write.line,
     ):
         roles[1:] = [(finding.write, "saves it and overwrites it")]
+    if finding.dependency and (call := finding.dependency.called_at):
+        shown = {(place.path, place.line) for place, _ in roles if place}
+        roles[-1:-1] = [(call, "calls the package")] * ((call.path, call.line) not in shown)
     lines = []
     for place, role in roles:
-        if place:
+        if place and place.code:
             name = "line " if place.path == PASTED else f"{escape.one_line(PurePosixPath(place.path).name, 80)}:"
             code = textwrap.dedent(place.code.replace("\r\n", "\n")).strip("\n").split("\n")
             lines.append(f"# {name}{place.line} {role}")
             lines += [line if len(line) <= 160 else f"{line[:159]}…" for line in code[:_EXCERPT_LINES]]
             lines += ["    ..."] * (len(code) > _EXCERPT_LINES)
-    return escape.fence("\n".join(lines), "python")
+    return escape.fence("\n".join(lines), "python") if lines else ""
 
 
 def _fenced_within(text: str, language: str, limit: int) -> str:

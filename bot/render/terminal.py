@@ -142,10 +142,13 @@ def _print_tracer(page: Page) -> None:
 
 
 def _print_frames(page: Page, finding: Finding, advice: wording.Advice) -> None:
+    page.say(wording.in_package(finding, lambda place: code(_where(place))))
     if finding.origin:
         page.block(_frame(finding.origin, "set up here", "yellow"))
     if finding.saved_at:
         page.block(_frame(finding.saved_at, "handed in here" if finding.save_is_callers else "saved here", "blue"))
+    if finding.dependency and finding.dependency.called_at:
+        page.block(_frame(finding.dependency.called_at, "calls the package", "yellow"))
     page.block(_frame(finding.write, "overwritten here", "red"))
     page.say(advice.cause)
     page.listing("The same run would then fail on", (Text(_where(place)) for place in finding.also))
@@ -154,16 +157,25 @@ def _print_frames(page: Page, finding: Finding, advice: wording.Advice) -> None:
 def _print_fix(page: Page, finding: Finding, advice: wording.Advice, corrected: str | None = None) -> None:
     fix = finding.fix
     if fix:
-        page.say(f"**Fix ({fix.safety}):** {wording.sentence(fix.summary)}")
+        page.say(f"**{wording.fix_heading(finding)} ({fix.safety}):** {wording.sentence(fix.summary)}")
     elif advice.change:
         page.say(f"**What to change:** {advice.change}")
     if corrected:
         page.block(Text(f"    {line}") for line in _lines(corrected))
     elif fix:
-        page.block(Text(f"    {line}", _DIFF_STYLES.get(line[:1], "")) for line in _lines(fix.diff))
+        _print_diff(page, fix.diff)
     elif finding.no_fix_reason:
         page.say(f"No patch is offered. {wording.sentence(finding.no_fix_reason)}")
     page.listing("Before you apply it", map(wording.sentence, fix.caveats if fix else ()))
+    if dependency := finding.dependency:
+        page.say("**To send upstream:** " * bool(dependency.upstream) + wording.upstream(dependency))
+        if dependency.upstream:
+            _print_diff(page, dependency.upstream.diff)
+            page.listing("Before you send it", map(wording.sentence, dependency.upstream.caveats))
+
+
+def _print_diff(page: Page, diff: str) -> None:
+    page.block(Text(f"    {line}", _DIFF_STYLES.get(line[:1], "")) for line in _lines(diff))
 
 
 def _claim(finding: Finding, verb: str = "overwrites") -> str:
@@ -183,6 +195,8 @@ def _lines(text: str) -> list[str]:
 
 def _frame(place: Place, label: str, colour: str) -> list[Text]:
     """Numbered source lines. The marks say all that the colours do."""
+    if not place.code:  # a package that was not read
+        return [Text.assemble("  ", (_where(place), "bold"), f" in {one_line(place.function)}: ", (label, colour))]
     marked = _lines(place.code)
     after = place.after if len(marked) <= _MAX_FRAME_LINES else ()
     marked = marked[:_MAX_FRAME_LINES]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bot.model.diagnosis import Diagnosis, Finding, Place, Verdict
+from bot.model.diagnosis import Dependency, Diagnosis, Finding, Place, Verdict
 from bot.model.outcomes import Coverage, Outcome
 from bot.render.escape import code, prose
 from bot.rulebook.rules import explain
@@ -29,6 +29,12 @@ _OUTCOMES = {
     Outcome.UNCHECKED: "not checked",
 }
 _MOST_REASONS = 2
+_TRACED_CAUSE = "The package changes a tensor in place after autograd has saved it, so `backward()` finds other values."
+_WAY_ROUND = (
+    "Until the package is mended, work round it where you call it. If it writes to an argument, hand it a `.clone()`. "
+    "If it has an `inplace` option, pass `inplace=False`."
+)
+_NO_WAY_ROUND = "The package has to finish each `backward()` before it steps. Look for a later release, or report it."
 
 
 class Advice(NamedTuple):
@@ -46,6 +52,10 @@ def blamed(diagnosis: Diagnosis) -> tuple[Finding, ...]:
 
 def advice_for(finding: Finding, tried: frozenset[str] = frozenset(), *, likely: bool = False) -> Advice:
     text = explain(finding.rule, finding.facts, likely=likely)
+    if finding.dependency:  # a rule's advice is for whoever can edit the write
+        change = _NO_WAY_ROUND if finding.facts.writer == "step()" else without_tried(_WAY_ROUND, tried)
+        is_read = finding.facts.writer is not None
+        return Advice(text.cause, change, text.why_now) if is_read else Advice(_TRACED_CAUSE, change, "")
     return Advice(text.cause, without_tried(text.change, tried), text.why_now)
 
 
@@ -86,6 +96,32 @@ def claim(finding: Finding, link: Callable[[Place], str]) -> str:
     if finding.save_is_callers:
         return f"{link(finding.write)} overwrites its argument, which the caller may have saved for the backward pass"
     return f"{link(finding.write)} overwrites a tensor that {link(finding.saved_at)} saved for the backward pass"
+
+
+def release(dependency: Dependency) -> str:
+    return f"{dependency.package.name} {dependency.package.version or ''}".strip()
+
+
+def in_package(finding: Finding, link: Callable[[Place], str]) -> str:
+    """Whose line the write is, if not the repository's."""
+    if finding.dependency is None:
+        return ""
+    called_at = finding.dependency.called_at
+    caller = f", which is called from {link(called_at)}" if called_at else ""
+    return f"The write is in the installed package {code(release(finding.dependency))}{caller}."
+
+
+def fix_heading(finding: Finding) -> str:
+    return "Way round it in your code" if finding.dependency else "Fix"
+
+
+def upstream(dependency: Dependency) -> str:
+    """What goes with the patch for the package, or stands in its place."""
+    if dependency.upstream:
+        scope = f"This patch is for {code(release(dependency))}, and is never applied here."
+        return f"{sentence(dependency.upstream.summary)} {scope}"
+    reason = dependency.no_upstream_reason
+    return f"There is no patch to send upstream. {sentence(reason)}" if reason else ""
 
 
 def suspicion(finding: Finding, link: Callable[[Place], str]) -> str:
@@ -152,7 +188,8 @@ def what_ran(findings: tuple[Finding, ...], *, traced_here: bool = False) -> lis
 def _checks(finding: Finding) -> list[str]:
     lines = []
     if finding.traced_only:
-        lines.append("This rests on a pasted trace. Its lines exist in the source, but the run cannot be verified.")
+        seen = "Its lines exist in the source, but" if finding.write.code else "The package was not read, and"
+        lines.append(f"This rests on a pasted trace. {seen} the run cannot be verified.")
     if replay := finding.replay:
         outcome = {
             "confirmed": "A replay confirmed the fault.",

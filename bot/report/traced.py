@@ -9,14 +9,18 @@ saved by relu
 written by add_
   train.py:31 in <module>
   models/net.py:13 in forward
+  site-packages/blocks/gate.py:7 in forward
+package torch-blocks 1.2.0
 end of trace
 """
 
 from __future__ import annotations
 
 import html
+import re
 from collections.abc import Iterator
 
+from bot.model.packages import Package
 from bot.model.report import Frame, TracedSites
 
 HEADER = "inplace-doctor trace v1"
@@ -28,6 +32,8 @@ _MAX_BLOCK_CHARACTERS = 200_000
 _MAX_LINE_CHARACTERS = 1_000
 _MAX_FRAMES = 40
 _MAX_WRITES = 20
+
+_PACKAGE = re.compile(r"package ([A-Za-z0-9_][\w.-]{0,99})(?: ([\w.+!-]{1,60}))?", re.ASCII)
 
 _Stack = tuple[Frame, ...]
 
@@ -54,6 +60,7 @@ def _read_block(block: str) -> TracedSites:
     saved: list[Frame] = []
     writes: list[list[Frame]] = []
     current: list[Frame] | None = None
+    package, is_step = None, False
     for raw in block.splitlines():
         line = html.unescape(raw[:_MAX_LINE_CHARACTERS]).replace("\xa0", " ").lstrip("> \t").rstrip("` \t")
         if line.startswith("saved by "):
@@ -61,11 +68,15 @@ def _read_block(block: str) -> TracedSites:
         elif line.startswith("written by "):
             current = []
             writes.append(current)
+            is_step |= len(writes) == 1 and line == "written by optimizer step"
         elif current is not None and (frame := _read_frame(line)):
             current.append(frame)
         elif line:
+            if current and writes and current is writes[0] and (named := _PACKAGE.fullmatch(line)):
+                package = Package(named[1], named[2])
             current = None
-    return TracedSites(_innermost(saved), tuple(_innermost(stack) for stack in writes if stack)[:_MAX_WRITES])
+    stacks = tuple(_innermost(stack) for stack in writes if stack)[:_MAX_WRITES]
+    return TracedSites(_innermost(saved), stacks, package, is_step)
 
 
 def _innermost(stack: list[Frame]) -> _Stack:

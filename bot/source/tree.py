@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from bot.model.packages import INSTALLED, Package, import_name, is_installed, path_in_package
 from bot.source.folder import list_folder, read_file
 from bot.source.repair import Unparsable, parse_source
 from bot.source.selection import Allowance, Exclusions, Limits
@@ -23,7 +24,7 @@ class _File:
     """One file and its caches. Trees made by `with_files` share the objects of unchanged files."""
 
     def __init__(self, path: str, origin: bytes | str) -> None:
-        self.path = path
+        self.path = path  # within `origin`
         self.origin = origin  # the content, or the folder to read it from
         self.problem: str | None = None
         self.repaired = False
@@ -76,14 +77,29 @@ class _File:
         return module
 
 
-class SourceTree:
-    """Paths are relative, with forward slashes. A path outside the tree reads as an empty file that has no module."""
+def _unrecorded(path: str) -> Package:
+    return Package(import_name(path))
 
-    def __init__(self, files: dict[str, _File], limits: tuple[str, ...], skipped: Mapping[str, str]) -> None:
+
+class SourceTree:
+    """Paths are relative, with forward slashes. A path outside the tree reads as an empty file that has no module.
+
+    The files of installed packages are not among `paths`, so they are read only where an import or a frame leads.
+    """
+
+    def __init__(
+        self,
+        files: dict[str, _File],
+        limits: tuple[str, ...],
+        skipped: Mapping[str, str],
+        package_of: Callable[[str], Package] | None = None,
+    ) -> None:
+        self._package_of = package_of
         self._files = files
         self._skipped = skipped
         self.limits = limits  # one sentence for each limit that made the tree partial
-        self.paths = tuple(sorted(files))
+        self.installed_paths = tuple(filter(is_installed, files)) if package_of else ()
+        self.paths = tuple(sorted(files.keys() - self.installed_paths))
         self.python_paths = tuple(path for path in self.paths if path.endswith((".py", ".ipynb")))
 
     @classmethod
@@ -114,7 +130,18 @@ class SourceTree:
     def with_files(self, files: Mapping[str, bytes]) -> SourceTree:
         """A tree with these files replaced or added. This one is unchanged."""
         skipped = {path: reason for path, reason in self._skipped.items() if path not in files}
-        return SourceTree(self._files | {path: _File(path, data) for path, data in files.items()}, self.limits, skipped)
+        added = {path: _File(path, data) for path, data in files.items()}
+        return SourceTree(self._files | added, self.limits, skipped, self._package_of)
+
+    def with_installed(
+        self, files: Mapping[str, str], package_of: Callable[[str], Package], limits: tuple[str, ...] = ()
+    ) -> SourceTree:
+        """A tree that also has these files of packages, each given as "timm/layers/mlp.py" with its real location."""
+        added = {INSTALLED + path: _File(*os.path.split(location)[::-1]) for path, location in files.items()}
+        return SourceTree(self._files | added, (*self.limits, *limits), self._skipped, package_of)
+
+    def package_of(self, path: str) -> Package:
+        return (self._package_of or _unrecorded)(path.removeprefix(INSTALLED))
 
     def __contains__(self, path: object) -> bool:
         return path in self._files
@@ -154,6 +181,8 @@ class SourceTree:
 
     def match_frame(self, printed_path: str) -> list[str]:
         """The files that share the longest run of trailing path components with a path from a traceback."""
+        if (installed := f"{INSTALLED}{path_in_package(printed_path)}") in self._files:
+            return [installed]
         printed = [part for part in printed_path.replace("\\", "/").split("/") if part not in ("", ".")]
         candidates = self._by_name.get(printed[-1].casefold(), []) if printed else []
         if printed and not candidates:

@@ -25,6 +25,7 @@ import ast
 import contextlib
 import functools
 import gc
+import glob
 import importlib
 import itertools
 import json
@@ -36,6 +37,7 @@ import subprocess
 import tempfile
 import threading
 import traceback
+import urllib.parse
 from collections import deque
 from types import FrameType, FunctionType
 from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
@@ -57,6 +59,7 @@ _BLOCK_WRITES = 10
 _ERROR = "modified by an inplace operation"
 _DETAILS = re.compile(r"\[\S+ \[([\d, ]*)\]\](?:, which is output \d+ of (\S+),)? is at version (\d+); \D+(\d+)")
 _LIBRARY = re.compile(r".*/(?:site|dist)-packages/")
+_IMPORTS_TORCH = re.compile(r"\s*(?:import|from)\s+torch\b")
 _CELL = re.compile(r"^<ipython-|ipykernel_\d+")
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _THIS_FILE = sys._getframe().f_code.co_filename
@@ -67,9 +70,16 @@ Frame = Tuple[str, int, str]  # file, line, function
 Stack = Tuple[Frame, ...]
 
 
+class Package(NamedTuple):
+    name: str  # of the distribution
+    version: str
+    folder: str  # the one that it is imported from, such as site-packages
+
+
 class Site(NamedTuple):
     op: str
-    stack: Stack  # outermost first, without the frames of torch and of the standard library
+    stack: Stack  # outermost first, without the frames of torch, of the standard library and of runners
+    package: Optional[Package] = None  # the installed one that the innermost frame is in
 
 
 class Fault(NamedTuple):
@@ -688,21 +698,134 @@ def _is_machinery(path: str) -> bool:
     return path.startswith(_STDLIB) and not _LIBRARY.match(path.replace(os.sep, "/"))
 
 
+def _absolute(path: str) -> str:
+    return path if path.startswith("<") else os.path.normpath(os.path.join(_START_FOLDER, path))
+
+
+def _is_inside(path: str, folder: str) -> bool:
+    return path.startswith(os.path.join(folder, ""))
+
+
+def _imports_torch(path: str) -> bool:
+    return any(map(_IMPORTS_TORCH.match, linecache.getlines(path)))
+
+
+def _is_own(path: str, calls_own: bool) -> bool:
+    """Whether a file is the program's. Editors keep their runners outside any environment, and far from torch."""
+    is_launcher = _is_inside(path, os.path.dirname(sys.executable or _STDLIB)) and not _imports_torch(path)
+    if path == "<string>" or is_launcher or _is_machinery(path) or _LIBRARY.match(path.replace(os.sep, "/")):
+        return False
+    is_typed_in = path.startswith("<") or bool(_CELL.search(path))
+    return calls_own or is_typed_in or _is_inside(path, _START_FOLDER) or _imports_torch(path)
+
+
+def _library_of(path: str) -> str:
+    """The top-level package that an installed file is in. Any other file stands for itself."""
+    path = path.replace(os.sep, "/")
+    library = _LIBRARY.match(path)
+    return path[library.end() :].partition("/")[0] if library else path
+
+
 def _users_frames(stack: Stack) -> Stack:
-    cells = [index for index, frame in enumerate(stack) if _CELL.search(frame[0])]
-    stack = stack[: cells[-1] + 1] if cells else stack  # the rest is the notebook's kernel
-    return tuple(
-        (path if path.startswith("<") else os.path.normpath(os.path.join(_START_FOLDER, path)), line, function)
-        for path, line, function in reversed(stack)
-        if not _is_machinery(path)
+    """The program's own frames, and those of the libraries in which it has the tensor work done.
+
+    A runner is known by its place: it starts the main module, or calls back into the program, or leads into another
+    library without knowing torch.
+    """
+    frames = [(_absolute(path), line, function) for path, line, function in stack]
+    main = _absolute(getattr(sys.modules.get("__main__"), "__file__", None) or "<none>")
+    starts = [n for n, (path, _, name) in enumerate(frames) if _CELL.search(path) or (path, name) == (main, "<module>")]
+    kept: List[Frame] = []
+    is_own = has_own = False
+    for frame in frames[: starts[-1] + 1] if starts else frames:
+        path = frame[0]
+        is_own = _is_own(path, calls_own=is_own)
+        has_own = has_own or is_own
+        if is_own:
+            kept.append(frame)
+        elif not has_own and not _is_machinery(path):
+            does_the_work = not kept or _library_of(path) == _library_of(kept[0][0]) or _imports_torch(path)
+            kept += [frame] if does_the_work else []
+    return tuple(reversed(kept))
+
+
+def _metadata(folder: str, *names: str) -> str:
+    """The first of these files that a distribution has."""
+    for path in (os.path.join(folder, name) for name in names):
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return file.read()
+    return ""
+
+
+def _distributions(folder: str) -> List[str]:
+    patterns = ("*.dist-info", "*.egg-info", "EGG-INFO")
+    return [found for pattern in patterns for found in sorted(glob.glob(os.path.join(glob.escape(folder), pattern)))]
+
+
+def _import_folder(path: str) -> str:
+    """The folder that the file's module was imported from."""
+    for name, module in list(sys.modules.items()):
+        names = object.__getattribute__(module, "__dict__") if issubclass(type(module), type(sys)) else {}
+        if isinstance(names.get("__file__"), str) and _absolute(names["__file__"]) == path:
+            parts = (getattr(names.get("__spec__"), "name", None) or name).split(".")
+            return path.rsplit(os.sep, len(parts) + (os.path.basename(path) == "__init__.py"))[0]
+    library = _LIBRARY.match(path.replace(os.sep, "/"))
+    return path[: library.end() - 1] if library else os.path.dirname(path)
+
+
+def _is_editable_at(distribution: str, folder: str) -> bool:
+    origin = _metadata(distribution, "direct_url.json")
+    url = re.search(r'"url": *"file://([^"]*)"', origin) if re.search(r'"editable": *true', origin) else None
+    return url is not None and _is_inside(folder + os.sep, os.path.normpath(urllib.parse.unquote(url.group(1))))
+
+
+def _package_of(path: str) -> Optional[Package]:
+    """The distribution that installed a file, by the installer's records. `importlib.metadata` needs Python 3.8."""
+    is_installed = _LIBRARY.match(path.replace(os.sep, "/"))
+    if not is_installed and (_is_inside(path, _START_FOLDER) or not os.path.isfile(path)):
+        return None
+    folder = _import_folder(path)
+    relative = path[len(folder) + 1 :].replace(os.sep, "/")
+    top = os.path.splitext(relative.partition("/")[0])[0]
+    beside = _distributions(folder)
+    elsewhere = [] if is_installed else [one for entry in sys.path for one in _distributions(str(entry))]
+    owners = itertools.chain(
+        (one for one in beside if "\n" + relative + "," in "\n" + _metadata(one, "RECORD")),
+        (one for one in beside if top in _metadata(one, "top_level.txt").split()),
+        (one for one in elsewhere if _is_editable_at(one, folder) and _imported_as_library(path)),
     )
+    for owner in owners:
+        text = _metadata(owner, "METADATA", "PKG-INFO")
+        name, version = (re.search("^" + field + r": *(\S+)", text, re.MULTILINE) for field in ("Name", "Version"))
+        if name and version:
+            return Package(name.group(1), version.group(1), folder)
+    return Package(top, "", folder) if is_installed else None
+
+
+def _imported_as_library(path: str) -> bool:
+    """A checkout that is installed in place also holds scripts."""
+    return os.path.isfile(os.path.join(os.path.dirname(path), "__init__.py"))
+
+
+def _is_optimizer_step(stack: Stack) -> bool:
+    """Torch's own step, or that of a package's optimizer, which torch wraps."""
+    libraries = set()
+    for path, _, function in stack:
+        if _is_inside(path, _torch_folder() + "optim") and function in ("step", "wrapper"):
+            return True
+        if not _is_machinery(path):
+            libraries.add(_library_of(path))
+        # A step also runs its closure, whose writes are not the optimizer's.
+        if len(libraries) > 1 or path in libraries or _is_inside(path, _torch_folder() + "nn"):
+            break
+    return False
 
 
 def _site(call: _Call, op: str) -> Site:
-    inside_torch = itertools.takewhile(lambda frame: _is_machinery(frame[0]), call.stack)
-    if any(path.startswith(_torch_folder() + "optim") and function == "step" for path, _, function in inside_torch):
-        op = "optimizer step"
-    return Site("item assignment" if op == "__setitem__" else op, _users_frames(call.stack))
+    op = "optimizer step" if _is_optimizer_step(call.stack) else "item assignment" if op == "__setitem__" else op
+    stack = _users_frames(call.stack)
+    return Site(op, stack, _package_of(stack[-1][0]) if stack else None)
 
 
 def _graph(roots: Sequence[Any], watcher: _Watcher) -> List[Tuple[Any, Optional[_Call]]]:
@@ -891,6 +1014,22 @@ def _shortened(stack: Stack) -> Stack:
     return kept if not own or own[-1] in kept else (own[-1], *kept[1:])
 
 
+def _as_installed(site: Site) -> Stack:
+    """A package reads the same in the block however it was installed: as an egg, in place, or into any folder."""
+    if site.package is None:
+        return site.stack
+    start = len(site.package.folder) + 1
+    top = site.package.folder + os.sep + site.stack[-1][0][start:].partition(os.sep)[0]
+    return tuple(
+        ("/site-packages/" + path[start:] if _is_inside(path + os.sep, top) else path, line, function)
+        for path, line, function in site.stack
+    )
+
+
+def _release(package: Package) -> str:
+    return _printable(package.name + " " + package.version).strip()
+
+
 def format_block(fault: Fault, root: str) -> str:
     """The text to paste into an issue."""
     lines = [HEADER, "torch " + fault.torch, "Traceback (most recent call last):"]
@@ -899,8 +1038,9 @@ def format_block(fault: Fault, root: str) -> str:
     lines.append("RuntimeError: " + _printable(fault.message))
     for verb, site in _sites(fault._replace(writes=fault.writes[:_BLOCK_WRITES])):
         lines.append(verb + _printable(site.op))
-        for path, line, function in _shortened(site.stack):
+        for path, line, function in _shortened(_as_installed(site)):
             lines.append("  {}:{} in {}".format(public_path(path, root), line, _printable(function)))
+        lines += ["package " + _release(site.package)] if site.package else []
     if len(fault.writes) > _BLOCK_WRITES:
         lines.append("note: {} more lines wrote to it.".format(len(fault.writes) - _BLOCK_WRITES))
     return "\n".join(["```text", *lines, *("note: " + note for note in fault.notes), FOOTER, "```"])
@@ -915,6 +1055,7 @@ def format_stacks(fault: Fault) -> str:
             lines.append(_printable('  File "{}", line {}, in {}'.format(path, line, function)))
             code = linecache.getline(path, line).strip()
             lines += ["    " + _printable(code.expandtabs(1))] if code else []
+        lines += ["  That line is in the installed package " + _release(site.package) + "."] if site.package else []
     return "\n".join(lines + ([""] if fault.notes else []) + list(fault.notes))
 
 
@@ -1187,10 +1328,13 @@ def _load_fault(path: str) -> Fault:
     def stack(frames: Any) -> Stack:
         return tuple((file, line, function) for file, line, function in frames)
 
+    def site(op: str, frames: Any, package: Any) -> Site:
+        return Site(op, stack(frames), package and Package(*package))
+
     with open(path) as file:
         message, version, backward, saved, writes, notes = json.load(file)
-    sites = tuple(Site(op, stack(frames)) for op, frames in writes)
-    return Fault(message, version, stack(backward), saved and Site(saved[0], stack(saved[1])), sites, tuple(notes))
+    sites = tuple(site(*write) for write in writes)
+    return Fault(message, version, stack(backward), saved and site(*saved), sites, tuple(notes))
 
 
 def run(command: Sequence[str], mechanism: str = "auto") -> Run:

@@ -70,7 +70,7 @@ def propose(repository: Repository, issue: int, examined: Examined, config: Conf
 
 def cause_of(finding: Finding) -> str:
     """The same for every report of one write, also after other lines have moved."""
-    write = finding.write
+    write = (finding.dependency and finding.dependency.called_at) or finding.write
     sources = [change.before for change in (finding.fix.changes if finding.fix else ()) if change.path == write.path]
     lines = [line.split() for line in sources[0].splitlines()[: write.line]] if sources else []
     twins_above = lines[:-1].count(lines[-1]) if lines else 0

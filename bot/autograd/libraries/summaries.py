@@ -58,6 +58,10 @@ def _summary_packages() -> frozenset[str]:
     return frozenset(path.stem for path in _SUMMARIES.glob("*.pysum"))
 
 
+def has_summary(package: str) -> bool:
+    return _SAME_SUMMARY.get(package, package) in _summary_packages()
+
+
 @cache
 def _summary(package: str) -> ast.Module:
     return ast.parse((_SUMMARIES / f"{package}.pysum").read_text(encoding="utf-8"))
