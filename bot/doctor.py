@@ -44,10 +44,11 @@ def explain(
 ) -> Explanation:
     """Check the write on one line of a Python file or notebook. A report supplies options, and a message to compare."""
     from bot.diagnosis import explanation
-    from bot.diagnosis.environment import explain_with_packages
 
     try:
         if environment:
+            from bot.diagnosis.environment import explain_with_packages
+
             return explain_with_packages(tree, path, line, report, environment)
         return explanation.explain(tree, path, line, report)
     except Exception as error:
