@@ -37,10 +37,10 @@ import subprocess
 import tempfile
 import threading
 import traceback
-import urllib.parse
 from collections import deque
 from types import FrameType, FunctionType
 from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
+from urllib import parse
 
 __all__ = ["trace"]
 
@@ -734,7 +734,8 @@ def _users_frames(stack: Stack) -> Stack:
     """
     frames = [(_absolute(path), line, function) for path, line, function in stack]
     main = _absolute(getattr(sys.modules.get("__main__"), "__file__", None) or "<none>")
-    starts = [n for n, (path, _, name) in enumerate(frames) if _CELL.search(path) or (path, name) == (main, "<module>")]
+    cells = [index for index, frame in enumerate(frames) if _CELL.search(frame[0])]
+    starts = cells or [index for index, (path, _, name) in enumerate(frames) if (path, name) == (main, "<module>")]
     kept: List[Frame] = []
     is_own = has_own = False
     for frame in frames[: starts[-1] + 1] if starts else frames:
@@ -777,7 +778,7 @@ def _import_folder(path: str) -> str:
 def _is_editable_at(distribution: str, folder: str) -> bool:
     origin = _metadata(distribution, "direct_url.json")
     url = re.search(r'"url": *"file://([^"]*)"', origin) if re.search(r'"editable": *true', origin) else None
-    return url is not None and _is_inside(folder + os.sep, os.path.normpath(urllib.parse.unquote(url.group(1))))
+    return url is not None and _is_inside(folder + os.sep, os.path.normpath(parse.unquote(url.group(1))))
 
 
 def _package_of(path: str) -> Optional[Package]:
