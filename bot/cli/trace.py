@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.output import Progress, notice
+from bot.cli.output import Progress, fail, notice
 
 
 class Mechanism(StrEnum):
@@ -25,8 +25,16 @@ def trace(
     mechanism: Annotated[
         Mechanism, typer.Option(help="Watch torch's calls (recent torch only) or your program's lines.")
     ] = Mechanism.AUTO,
+    fix: Annotated[bool, typer.Option("--fix", help="Rerun the command to prove a patch, then write it.")] = False,
+    steps: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="With --fix: optimizer steps beyond the failure (default 3).")
+    ] = None,
 ) -> None:
     """Run a command and catch the overwriting line as it executes."""
+    if fix or steps:
+        from bot.cli.mend import mend
+
+        mend(command, mechanism.value, steps) if fix else fail("--steps needs --fix.")
     from bot.trace import agent
 
     root = Path.cwd()

@@ -104,14 +104,20 @@ def _plan(editor: Editor, statement: ast.stmt) -> Plan:
     return plan
 
 
+def statement_at(editor: Editor, line: int) -> ast.stmt | None:
+    """The simple statement on a line, unless the line has several."""
+    simple = (part for part in ast.walk(editor.module) if isinstance(part, SIMPLE_STATEMENTS))
+    statements = [part for part in simple if part.lineno <= line <= end_of(part)[0]]
+    return statements[0] if len(statements) == 1 else None
+
+
 def fix_line(tree: SourceTree, path: str, line: int) -> Fix | Refusal:
     try:
         editor = Editor(tree, path)
-        simple = (part for part in ast.walk(editor.module) if isinstance(part, SIMPLE_STATEMENTS))
-        statements = [part for part in simple if part.lineno <= line <= end_of(part)[0]]
-        if len(statements) != 1:
+        statement = statement_at(editor, line)
+        if statement is None:
             return _REFUSAL
-        plan = _plan(editor, statements[0])
+        plan = _plan(editor, statement)
         patched = tree.with_files(apply(tree, plan.edits))
     except Unfit:
         return _REFUSAL

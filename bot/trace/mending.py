@@ -1,0 +1,139 @@
+"""Tries patches on the user's own command, one error after another, until a run bears them out. Writes nothing."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Final, NamedTuple, Protocol
+
+from bot.fixes.traced import Line
+from bot.model.diagnosis import FileChange, Fix
+from bot.source import SourceTree
+from bot.trace import agent
+from bot.trace.candidates import Candidate, own_lines
+from bot.trace.proof import Judge, Judgement, Result
+from bot.trace.record import Record
+from bot.trace.rerun import Rerunner, Setup
+
+MOST_RUNS: Final = 40
+# A patched run counts as hung after this many times the reference run's time, and then some.
+_SLOWDOWN: Final = 10
+_SPARE_SECONDS: Final = 120
+_SHAPE: Final = re.compile(r"\[\S+ \[[\d, ]*\]\]")
+
+Candidates = Callable[[agent.Fault, SourceTree], Iterator[Candidate]]
+_Cause = tuple[object, ...]
+
+
+class Listener(Protocol):
+    def run(self, label: str, setup: Setup) -> Record:
+        """Makes the run, and shows its progress."""
+
+    def found(self, fault: agent.Fault, tree: SourceTree) -> None: ...
+
+    def trying(self, fix: Fix) -> None: ...
+
+    def rejected(self, reason: str, run: Record) -> None: ...
+
+
+class Mended(NamedTuple):
+    judgement: Judgement  # never a rejection
+    fixes: tuple[Fix, ...]  # one for each error, each made on the source that the one before left
+    changes: tuple[FileChange, ...]  # all of them together
+
+
+class FileEdited(Exception):
+    """The user has changed a file that a candidate patches, so the runs no longer compare."""
+
+
+class _State(NamedTuple):
+    tree: SourceTree
+    applied: tuple[Candidate, ...]
+    causes: frozenset[_Cause]  # those that the applied patches are meant to have removed
+    goals: Mapping[str, int]
+
+
+class Mender:
+    def __init__(self, rerunner: Rerunner, tree: SourceTree, candidates: Candidates, listener: Listener) -> None:
+        self._rerunner, self._tree, self._candidates, self._listener = rerunner, tree, candidates, listener
+        self._tried: set[tuple[FileChange, ...]] = set()
+
+    @property
+    def attempts(self) -> int:
+        return len(self._tried)
+
+    def mend(self, failed: Record) -> Mended | None:
+        self._first_failure = min(failed.failures.values())
+        self._judge = Judge(self._listener.run, self._first_failure)
+        return self._mend(_State(self._tree, (), frozenset(), {}), failed)
+
+    def _mend(self, before: _State, failed: Record) -> Mended | None:
+        fault = failed.faults[0]
+        self._listener.found(fault, before.tree)
+        goals = {**before.goals, **{name: max(at, before.goals.get(name, 0)) for name, at in failed.failures.items()}}
+        causes = before.causes | {self._cause(fault, before.tree)}
+        for candidate in self._candidates(fault, before.tree):
+            if self._rerunner.runs >= MOST_RUNS:
+                break
+            if not all(change.path in self._tree and change.path.endswith(".py") for change in candidate.fix.changes):
+                continue
+            tree = before.tree.with_files({change.path: change.after for change in candidate.fix.changes})
+            if mended := self._try(_State(tree, (*before.applied, candidate), causes, goals)):
+                return mended
+        return None
+
+    def _try(self, state: _State) -> Mended | None:
+        fixes = tuple(candidate.fix for candidate in state.applied)
+        paths = sorted({change.path for fix in fixes for change in fix.changes})
+        changes = tuple(FileChange(path, self._tree.read(path), state.tree.read(path)) for path in paths)
+        if changes in self._tried:
+            return None
+        self._tried.add(changes)
+        reference = self._judge.reference(state.goals)
+        seconds = None if reference.trouble else _SLOWDOWN * reference.seconds + _SPARE_SECONDS
+        self._listener.trying(fixes[-1])
+        files = {change.path: change.after for change in changes}
+        run = self._listener.run("with this patch", Setup(files, False, state.goals, self._first_failure, seconds))
+        self._check_unedited(changes)
+        may_change_training = any(candidate.may_change_training for candidate in state.applied)
+        reason: str | None
+        unloaded = [path for path in paths if path not in run.loaded]
+        if unloaded and not run.trouble and not (run.failures and run.loaded):
+            reason = f"the command did not load {unloaded[0]} as a script or by a plain import, so the patch never ran"
+        elif not run.failures:
+            judgement = self._judge.judge(run, state.goals, may_change_training)
+            if judgement.result is not Result.REJECTED:
+                return Mended(judgement, fixes, changes)
+            reason = judgement.detail
+        elif not run.faults or self._cause(run.faults[0], state.tree) in state.causes:
+            reason = "the error is still there"
+        elif (reason := None if may_change_training else self._judge.strays(run, state.goals)) is None:
+            if mended := self._mend(state, run):
+                return mended
+            reason = "no patch mends the error that comes after it"
+        self._listener.rejected(reason, run)
+        return None
+
+    def _check_unedited(self, changes: tuple[FileChange, ...]) -> None:
+        for change in changes:
+            file = self._rerunner.root / change.path
+            if not file.is_file() or file.read_bytes() != change.before:
+                raise FileEdited(change.path)
+
+    def _cause(self, fault: agent.Fault, tree: SourceTree) -> _Cause:
+        """Equal for one fault before and after a patch that has not mended it."""
+        sites = [site for site in (fault.saved, *fault.writes[:1]) if site]
+        stacks = [own_lines(stack, tree, self._rerunner.root) for stack in (*(s.stack for s in sites), fault.backward)]
+        places = tuple(tuple(self._unpatched(line, tree) for line in stack) for stack in stacks)
+        return (*_SHAPE.findall(fault.message), fault.saved and fault.saved.op, places)
+
+    def _unpatched(self, line: Line, tree: SourceTree) -> Line:
+        path, number = line
+        if tree.read(path) == self._tree.read(path):
+            return line
+        blocks = difflib.SequenceMatcher(None, self._tree.lines(path), tree.lines(path), autojunk=False).get_opcodes()
+        for _, old_start, old_end, new_start, new_end in blocks:
+            if new_start < number <= new_end:
+                return path, min(old_start + number - new_start, max(old_end, old_start + 1))
+        return line

@@ -1,0 +1,123 @@
+"""Decides whether a patched run bears its patch out, and makes the reference runs that this needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from typing import Final, NamedTuple
+
+from bot.trace.compare import Comparison, changes_first_forward, compare, harm, learners, not_finite
+from bot.trace.record import Record
+from bot.trace.rerun import Setup
+
+# Runs of one program that differ by less than this, as GPU kernels make them, can still be compared with a third.
+_MOST_NOISE: Final = 1e-3
+_NOISE_MARGIN: Final = 5
+
+
+class Result(Enum):
+    IDENTICAL = auto()
+    AS_DESCRIBED = auto()
+    NOT_COMPARABLE = auto()
+    REJECTED = auto()
+
+
+class Judgement(NamedTuple):
+    result: Result
+    detail: str
+
+
+def _identical(comparison: Comparison, noise: float, ignored: int) -> Judgement:
+    counts = comparison.counts
+    kinds = {"loss": "losses", "gradient": "gradients", "state": "parameters and buffers", "read": "values read"}
+    compared = ", ".join(f"{words}: {counts[kind]}" for kind, words in kinds.items() if counts[kind])
+    largest = max((one.size for one in comparison.differences if one.is_in_training), default=0.0)
+    cause = "the program's own variation from run to run" if noise else "rounding"
+    how = f"up to {cause} (at most {largest:.1g} of a tensor's norm)" if largest else "exactly"
+    detail = f"Losses and gradients equal the reference run's {how}. Compared were {compared}."
+    if left_out := counts["unreadable"] + ignored:
+        detail += f" Left out, as they cannot be read or vary from run to run: {left_out}."
+    return Judgement(Result.IDENTICAL, detail)
+
+
+class Judge:
+    def __init__(self, run: Callable[[str, Setup], Record], first_failure: int) -> None:
+        self._run, self._first_failure = run, first_failure
+        self._references: dict[tuple[frozenset[tuple[str, int]], bool], Record] = {}
+
+    def reference(self, goals: Mapping[str, int], again: bool = False) -> Record:
+        key = frozenset(goals.items()), again
+        if key not in self._references:
+            label = "the reference again, to see whether the program is deterministic" if again else "the reference"
+            self._references[key] = self._run(label, Setup({}, True, goals, self._first_failure))
+        return self._references[key]
+
+    def _why_unusable(self, goals: Mapping[str, int], again: bool = False) -> str | None:
+        reference = self.reference(goals, again)
+        if reference.lacks_hooks:
+            return "There is no reference run, since this torch has no `saved_tensors_hooks` (added in 1.10)."
+        if reference.failures:
+            return "There is no reference run: the error also occurs where autograd cannot be made to keep copies."
+        if reference.trouble:
+            return f"There is no reference run: with copies of what autograd saves, the program {reference.trouble}"
+        for process, since in goals.items():
+            events = reference.processes.get(process, [])
+            if not any(event.passes > since for event in events):
+                return (
+                    "The reference run ended before the point of failure. Does the program resume from its own files?"
+                )
+            if broken := not_finite(events, since):
+                if broken == "a loss" or not learners(events, since):
+                    return f"In the reference run {broken} is not finite, so equal numbers would prove nothing."
+            elif not learners(events, since):
+                return "The reference run has no gradient to compare: each is missing, zero or unreadable."
+        return None
+
+    def strays(self, run: Record, goals: Mapping[str, int]) -> str | None:
+        """For a run that met a further error: how it had left the reference by then, if it surely had."""
+        if self._why_unusable(goals) or not compare(self.reference(goals), run, goals).beyond():
+            return None
+        judgement = self._by_values(run, goals, may_change_training=False)
+        return judgement.detail if judgement.result is Result.REJECTED else None
+
+    def judge(self, run: Record, goals: Mapping[str, int], may_change_training: bool) -> Judgement:
+        """For a run that the in-place error did not end."""
+        unusable = self._why_unusable(goals)
+        if run.trouble:
+            if run.trouble == self.reference(goals).trouble:
+                detail = f"The error is gone, but with or without the patch the program then {run.trouble}"
+                return Judgement(Result.NOT_COMPARABLE, detail)
+            return Judgement(Result.REJECTED, f"it {run.trouble}")
+        if damage := harm(None if unusable else self.reference(goals), run, goals):
+            is_shared = unusable and damage == harm(None, self.reference(goals), goals)
+            if not is_shared:
+                return Judgement(Result.REJECTED, damage)
+        if unusable:
+            return Judgement(Result.NOT_COMPARABLE, unusable)
+        return self._by_values(run, goals, may_change_training)
+
+    def _by_values(self, run: Record, goals: Mapping[str, int], may_change_training: bool) -> Judgement:
+        reference = self.reference(goals)
+        comparison = compare(reference, run, goals)
+        if not comparison.beyond():
+            return _identical(comparison, 0.0, 0)
+        if unusable := self._why_unusable(goals, again=True):
+            return Judgement(Result.NOT_COMPARABLE, f"The program does not run the same way twice. {unusable}")
+        variation = compare(reference, self.reference(goals, again=True), goals)
+        if wild := [one for one in variation.beyond(_MOST_NOISE) if one.is_in_training]:
+            detail = f"The program is not deterministic: in a second reference run on the same seeds, {wild[0]}."
+            return Judgement(Result.NOT_COMPARABLE, detail)
+        noise = _NOISE_MARGIN * max((one.size for one in variation.differences if one.is_in_training), default=0.0)
+        unstable = {one.key for one in variation.beyond() if not one.is_in_training}  # such as a timing in a tensor
+        differences = [one for one in comparison.beyond(noise) if one.key not in unstable]
+        if not differences:
+            return _identical(comparison, noise, len(unstable))
+        if not may_change_training:
+            return Judgement(Result.REJECTED, str(differences[0]))
+        if changes_first_forward(reference, run, goals):
+            return Judgement(Result.REJECTED, "it changes the first loss, before any update")
+        detail = (
+            f"The first difference from the reference run: {differences[0]}. Every parameter that learns there "
+            "still gets a gradient, and no loss or gradient has stopped being finite."
+        )
+        return Judgement(Result.AS_DESCRIBED, detail)
