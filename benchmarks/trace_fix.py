@@ -1,12 +1,14 @@
 """Runs `inplace-doctor trace --fix` on every example program and rule, as a user would.
 
-    python benchmarks/trace_fix.py [--guesses-only] [--python PYTHON] [--jobs N] [NAME...]
+    python benchmarks/trace_fix.py [--guesses-only] [--warm] [--python PYTHON] [--jobs N] [NAME...]
 
 A patched program is then run once more, and its result compared with the references that were written for it. With
---guesses-only the analysis offers nothing, as for code that reading cannot follow.
+--guesses-only the analysis offers nothing, as for code that reading cannot follow. With --warm each run is a fork of
+one process that has imported torch, which is ten times quicker.
 """
 
 import argparse
+import contextlib
 import os
 import re
 import subprocess
@@ -16,11 +18,16 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
+
+from typer.testing import CliRunner
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
+from bot.cli.app import build_app  # noqa: E402
 from tests.programs.runner import LOOPBACK, PROGRAMS, difference, run  # noqa: E402
+from tests.trace.warm import WarmRerunner  # noqa: E402
 
 WITHOUT_ANALYSIS = "import bot.trace.candidates as c; c.read_candidates = lambda *_: (); "
 OUTCOMES = {
@@ -37,29 +44,47 @@ def subjects():
         yield f"rule-{script.parent.name}", {"program.py": script.read_bytes()}, []
 
 
+def mend_warm(folder, options):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.chdir(folder))
+        stack.enter_context(mock.patch("bot.cli.mend.Rerunner", WarmRerunner))
+        if options.guesses_only:
+            stack.enter_context(mock.patch("bot.trace.candidates.read_candidates", lambda *_: ()))
+        done = CliRunner().invoke(
+            build_app(["trace"]), ["trace", "--fix", "python", "program.py"], catch_exceptions=False
+        )
+    return subprocess.CompletedProcess((), done.exit_code, done.stdout, done.stderr)
+
+
+def mend_cold(folder, options):
+    code = WITHOUT_ANALYSIS * options.guesses_only + "from bot.cli import main; main()"
+    command = [sys.executable, "-P", "-c", code, "trace", "--fix", "--", options.python, "program.py"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
 def mend(folder, files, options):
     folder.mkdir()
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    code = WITHOUT_ANALYSIS * options.guesses_only + "from bot.cli import main; main()"
-    command = [sys.executable, "-P", "-c", code, "trace", "--fix", "--", options.python, "program.py"]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": LOOPBACK, "OMP_NUM_THREADS": "1", "TMPDIR": str(folder.parent)}
     started = time.monotonic()
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    return done, time.monotonic() - started
+    return (mend_warm if options.warm else mend_cold)(folder, options), time.monotonic() - started
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--guesses-only", action="store_true")
+    parser.add_argument("--warm", action="store_true")
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     chosen = [subject for subject in subjects() if not options.names or subject[0] in options.names]
     tally, runs = Counter(), 0
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
-        results = pool.map(lambda subject: mend(Path(scratch, subject[0]), subject[1], options), chosen)
+        os.environ.update(GLOO_SOCKET_IFNAME=LOOPBACK, OMP_NUM_THREADS="1", TMPDIR=scratch)
+        results = (map if options.warm else pool.map)(
+            lambda subject: mend(Path(scratch, subject[0]), subject[1], options), chosen
+        )
         for (name, files, references), (done, seconds) in zip(chosen, results, strict=True):
             folder = Path(scratch, name)
             outcome = next((word for sign, word in OUTCOMES.items() if sign in done.stderr), "no verified patch")

@@ -53,7 +53,7 @@ class _Interrupted(BaseException):
 
 
 class _Session:
-    """Shows what the search for a patch does. All on stderr; stdout gets the diff that was written."""
+    """Shows what the search for a patch does. All on stderr; stdout gets only the final diff."""
 
     def __init__(self, rerunner: Rerunner) -> None:
         self._rerunner, self._root = rerunner, rerunner.root
@@ -145,16 +145,17 @@ def _mend(rerunner: Rerunner) -> bool:
     _report(mended, Page(Console(stderr=True)))
     print(file=sys.stderr)
     diff = unified_diff(mended.changes)
+    write(diff)
     if mended.judgement.result is Result.NOT_COMPARABLE:
         _offer(diff, rerunner.folder)
         return False
-    signal.pthread_sigmask(signal.SIG_BLOCK, _endings())  # from here on, the status has to match the files
+    for number in _endings():
+        signal.signal(number, signal.SIG_IGN)  # from here on, the status has to match the files
     try:
         apply_changes(root, mended.changes)
     except ApplyError as error:
         _offer(diff, rerunner.folder)
         fail(str(error))
-    write(diff)
     notice(f"Patched {', '.join(change.path for change in mended.changes)}.")
     return True
 
@@ -172,9 +173,6 @@ def _interruptible() -> Iterator[None]:
     try:
         yield
     finally:
-        for number in previous:
-            signal.signal(number, signal.SIG_IGN)  # drops one that came while the patch was written
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _endings())
         for number, handler in previous.items():
             signal.signal(number, handler)
 

@@ -56,7 +56,7 @@ def _stepped(events: list[Event]) -> set[str]:
     return {name for event in events if event.kind == "step" for name in event.values}
 
 
-def _quantities(events: list[Event], stepped: set[str]) -> dict[tuple[str, str], _Quantity]:
+def _quantities(events: list[Event], stepped: set[str], last_step: int) -> dict[tuple[str, str], _Quantity]:
     """A parameter's gradient counts as its optimizer applies it: what is cleared before that has no effect."""
     found: dict[tuple[str, str], _Quantity] = {}
     steps = Counter[int]()
@@ -73,7 +73,7 @@ def _quantities(events: list[Event], stepped: set[str]) -> dict[tuple[str, str],
             elif event.kind == "step":
                 step = f"step {steps[event.optimizer]} of optimizer {event.optimizer}"
                 found["gradient", f"the gradient of {name} at {step}"] = quantity
-            elif event.kind == "gradients" and name not in stepped:
+            elif event.kind == "gradients" and (name not in stepped or event.passes >= last_step):
                 found["gradient", f"the gradient of {name} after backward pass {number}"] = quantity
             elif event.kind == "state":
                 found["state", f"the last value of {name}"] = quantity
@@ -117,7 +117,8 @@ def _course(events: list[Event]) -> tuple[int, int]:
 
 def _compare_process(process: str, expected: list[Event], actual: list[Event], is_whole: bool) -> Comparison:
     stepped, tolerance = _stepped(expected), _tolerance(expected)
-    wanted, got = (_quantities(events, stepped) for events in (expected, actual))
+    last_step = max((event.passes for event in expected if event.kind == "step"), default=0)
+    wanted, got = (_quantities(events, stepped, last_step) for events in (expected, actual))
     differences, counts = list[Difference](), Counter[str]()
     trained = {f"the last value of {name}" for name in stepped}
     for kind, what in [*wanted, *(key for key in got if key not in wanted)]:

@@ -66,11 +66,8 @@ class Judge:
                 return (
                     "The reference run ended before the point of failure. Does the program resume from its own files?"
                 )
-            if broken := not_finite(events, since):
-                if broken == "a loss" or not learners(events, since):
-                    return f"In the reference run {broken} is not finite, so equal numbers would prove nothing."
-            elif not learners(events, since):
-                return "The reference run has no gradient to compare: each is missing, zero or unreadable."
+            if not_finite(events, since) == "a loss":
+                return "In the reference run a loss is not finite, so equal numbers would prove nothing."
         return None
 
     def strays(self, run: Record, goals: Mapping[str, int]) -> str | None:
@@ -94,7 +91,11 @@ class Judge:
                 return Judgement(Result.REJECTED, damage)
         if unusable:
             return Judgement(Result.NOT_COMPARABLE, unusable)
-        return self._by_values(run, goals, may_change_training)
+        judgement = self._by_values(run, goals, may_change_training)
+        learns = all(learners(run.processes[process], since) for process, since in goals.items())
+        if not learns and judgement.result in (Result.IDENTICAL, Result.AS_DESCRIBED):
+            return Judgement(Result.NOT_COMPARABLE, "No gradient to compare: each is missing, zero or unreadable.")
+        return judgement
 
     def _by_values(self, run: Record, goals: Mapping[str, int], may_change_training: bool) -> Judgement:
         reference = self.reference(goals)
@@ -105,7 +106,10 @@ class Judge:
             return Judgement(Result.NOT_COMPARABLE, f"The program does not run the same way twice. {unusable}")
         variation = compare(reference, self.reference(goals, again=True), goals)
         if wild := [one for one in variation.beyond(_MOST_NOISE) if one.is_in_training]:
-            detail = f"The program is not deterministic: in a second reference run on the same seeds, {wild[0]}."
+            detail = (
+                f"The program is not deterministic: in a second reference run on the same seeds, {wild[0]}. "
+                "Usual causes are threads, the clock, GPU kernels, and resuming from a file that an earlier run wrote."
+            )
             return Judgement(Result.NOT_COMPARABLE, detail)
         noise = _NOISE_MARGIN * max((one.size for one in variation.differences if one.is_in_training), default=0.0)
         unstable = {one.key for one in variation.beyond() if not one.is_in_training}  # such as a timing in a tensor

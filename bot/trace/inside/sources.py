@@ -40,7 +40,7 @@ def substitute(copies: Dict[str, str]) -> None:
             sys.setprofile(None)
         elif event == "call" and frame.f_globals is vars(sys.modules["__main__"]):
             sys.setprofile(None)
-            code = patched_code(frame.f_code.co_filename)
+            code = patched_code(frame.f_code.co_filename) if frame.f_back is None else None
             if code is not None:
                 sys.call_tracing(exec, (code, frame.f_globals))
                 raise SystemExit
