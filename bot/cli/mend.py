@@ -102,8 +102,8 @@ def _explain_no_fault(first: Record) -> None:
         _indented(last_lines(first.log, _SHOWN_LINES))
     if not first.traced and not first.trouble:
         notice(agent.format_no_fault(agent.Run(first.status, [], traced=False)))
-    elif first.failures:
-        notice("The command raised the in-place error, but the tracer did not catch it.")
+    elif first.failures or first.faults:
+        notice("The command raised the in-place error, but the run could not be recorded. Try `trace` without --fix.")
     elif first.trouble:
         notice(f"Nothing to fix: the command did not raise the in-place error. It {first.trouble}")
     else:

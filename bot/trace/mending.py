@@ -71,7 +71,9 @@ class Mender:
     def _mend(self, before: _State, failed: Record) -> Mended | None:
         fault = failed.faults[0]
         self._listener.found(fault, before.tree)
-        goals = {**before.goals, **{name: max(at, before.goals.get(name, 0)) for name, at in failed.failures.items()}}
+        # One goal for all, since a rank that halted sooner would leave the others waiting for it.
+        latest = max([*before.goals.values(), *failed.failures.values()])
+        goals = dict.fromkeys([*before.goals, *failed.failures], latest)
         causes = before.causes | {self._cause(fault, before.tree)}
         for candidate in self._candidates(fault, before.tree):
             if self._rerunner.runs >= MOST_RUNS:

@@ -22,7 +22,9 @@ from bot.trace.record import Event, Record, parse_event
 _PACKAGE = "_inplace_doctor"
 _SITECUSTOMIZE = f"import os\nfrom {_PACKAGE}.start import start\nstart(os.path.dirname(__file__))\n"
 _POLL_SECONDS = 0.05
-_STRAGGLER_SECONDS = 3  # for the other ranks to get as far as the first that halted
+# Once one process has halted: how long the others get, and how long those get that the comparison needs.
+_OTHERS_SECONDS = 3
+_NEEDED_SECONDS = 120
 
 
 class CannotStart(Exception):
@@ -49,7 +51,7 @@ class _Events:
         self._folder = folder
         self._offsets: dict[Path, int] = {}
         self.processes: dict[str, list[Event]] = {}
-        self.halted: set[str] = set()
+        self.halted: dict[str, str] = {}  # the processes that wait to be ended, and why
 
     def read(self) -> None:
         for path in sorted(self._folder.glob("*.events")):
@@ -59,8 +61,7 @@ class _Events:
             self._offsets[path] = self._offsets.get(path, 0) + sum(map(len, lines))
             events = list(map(parse_event, lines))
             self.processes.setdefault(path.stem, []).extend(events)
-            if any(event.kind in ("failed", "stopped") for event in events):
-                self.halted.add(path.stem)
+            self.halted |= {path.stem: event.kind for event in events if event.kind in ("failed", "stopped")}
 
     @property
     def steps(self) -> int:
@@ -82,7 +83,7 @@ class Rerunner:
         self._prepare(folder, setup)
         events, started = _Events(folder), time.monotonic()
         try:
-            timed_out = self._supervise(folder, log, events, setup.seconds, on_step)
+            timed_out = self._supervise(folder, log, events, setup, on_step)
             events.read()
             outcome = self._outcome(folder)
             return Record(
@@ -124,7 +125,7 @@ class Rerunner:
         (folder / "running").touch()
 
     def _supervise(
-        self, folder: Path, log: Path, events: _Events, seconds: float | None, on_step: Callable[[int], None]
+        self, folder: Path, log: Path, events: _Events, setup: Setup, on_step: Callable[[int], None]
     ) -> bool:
         """Returns whether the time ran out."""
         hash_seed = os.environ.get("PYTHONHASHSEED", "")
@@ -143,7 +144,7 @@ class Rerunner:
                 start_new_session=True,
             )
             try:
-                return _watch(process, events, seconds, on_step)
+                return _watch(process, events, setup, on_step)
             finally:
                 _end(process, folder)
 
@@ -156,9 +157,7 @@ class Rerunner:
         return outcome
 
 
-def _watch(
-    process: subprocess.Popen[bytes], events: _Events, seconds: float | None, on_step: Callable[[int], None]
-) -> bool:
+def _watch(process: subprocess.Popen[bytes], events: _Events, setup: Setup, on_step: Callable[[int], None]) -> bool:
     started, first_halt = time.monotonic(), None
     while process.poll() is None:
         time.sleep(_POLL_SECONDS)
@@ -167,9 +166,11 @@ def _watch(
         now = time.monotonic()
         if events.halted:
             first_halt = first_halt or now
-            if events.halted == events.processes.keys() or now - first_halt > _STRAGGLER_SECONDS:
+            needed = set() if "failed" in events.halted.values() else setup.goals.keys() - events.halted.keys()
+            is_complete = not needed and events.halted.keys() == events.processes.keys()
+            if is_complete or now - first_halt > (_NEEDED_SECONDS if needed else _OTHERS_SECONDS):
                 break
-        elif seconds is not None and now - started > seconds:
+        elif setup.seconds is not None and now - started > setup.seconds:
             return True
     return False
 

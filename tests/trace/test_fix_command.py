@@ -133,3 +133,16 @@ def test_what_runs_inside_needs_only_python_3_6(module):
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
     assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names - {"__future__", "dataclasses"}
+
+
+def test_a_run_waits_for_each_process_that_is_compared(project):
+    code = """if True:
+        import glob, json, os, time
+        folder = os.path.dirname(glob.glob(os.environ["TMPDIR"] + "/*/running")[0])
+        for name in ("quick", "slow"):
+            with open(f"{folder}/{name}.events", "w") as file:
+                print(json.dumps({"kind": "stopped", "passes": 1, "steps": 0}), file=file)
+            time.sleep(0.3 if name == "quick" else 999)
+    """
+    rerunner = Rerunner([sys.executable, "-c", code], project, project.parent / "temporary", steps=1)
+    assert rerunner.run(Setup(goals={"quick": 0, "slow": 0})).processes.keys() == {"quick", "slow"}

@@ -45,11 +45,11 @@ def _run(script, root, folder, log):
 
 
 class WarmRerunner(rerun.Rerunner):
-    def _supervise(self, folder, log, events, seconds, on_step):
+    def _supervise(self, folder, log, events, setup, on_step):
         process = _CONTEXT.Process(target=_run, args=(self.command[-1], self.root, folder, log))
         process.start()
         try:
-            return rerun._watch(types.SimpleNamespace(poll=lambda: process.exitcode), events, seconds, on_step)
+            return rerun._watch(types.SimpleNamespace(poll=lambda: process.exitcode), events, setup, on_step)
         finally:
             process.kill()
             process.join()
