@@ -15,7 +15,18 @@ from bot.fixes.edits import Edit, Unfit, apply
 from bot.fixes.line import statement_at
 from bot.fixes.plan import Plan
 from bot.fixes.search import fix_from
-from bot.fixes.syntax import called_name, contains, dotted, end_of, keyword_of, receiver_of, start_of, targets_of
+from bot.fixes.syntax import (
+    bound_names,
+    called_name,
+    contains,
+    dotted,
+    end_of,
+    keyword_of,
+    read_names,
+    receiver_of,
+    start_of,
+    targets_of,
+)
 from bot.fixes.verify import parses_as_well
 from bot.model.diagnosis import Fix
 from bot.model.kinds import Strategy
@@ -30,6 +41,10 @@ _ONLY_THIS_RUN: Final = "Reading the source did not find this patch, so only the
 _DIVERTED: Final = (
     "Another name, view or caller that shares the tensor no longer sees the write. Check that none relies on it "
     "in code that these steps did not reach, such as evaluation."
+)
+_LEAKS_STAY: Final = (
+    "Each optimizer applies the gradients that it did before. If another loss adds to them, as when they are cleared "
+    "only once an iteration, it still does."
 )
 _CLONE_RESULT: Final = "Clone the result that autograd saves, so that the later write changes only the copy."
 _CLONE_OPERAND: Final = "Give the op that saves the tensor a clone of it, which the later write does not touch."
@@ -147,7 +162,7 @@ def _flag_off(editor: Editor, flag: ast.expr) -> Plan:
 
 
 def _flags(editor: Editor, statement: ast.stmt, writer: str) -> Iterator[_Planner]:
-    """The file's `inplace` flags that may be the one: those of this statement first, then those of its class."""
+    """The file's `inplace` flags that may be the one, the likeliest first."""
     owner = next((outer for outer in editor.outwards(statement) if isinstance(outer, ast.ClassDef)), statement)
     flags: list[tuple[ast.Call, ast.expr]] = []
     for call in (node for node in ast.walk(editor.module) if isinstance(node, ast.Call)):
@@ -158,9 +173,13 @@ def _flags(editor: Editor, statement: ast.stmt, writer: str) -> Iterator[_Planne
         else:
             continue
         is_off = isinstance(flag, ast.Constant) and not flag.value
-        if not is_off and (_is_named_like(call, writer) or (keyword and contains(statement, call))):
+        if not is_off and (keyword or _is_named_like(call, writer)):
             flags.append((call, flag))
-    flags.sort(key=lambda pair: (not contains(statement, pair[0]), not contains(owner, pair[0])))
+
+    def nearness(call: ast.Call) -> tuple[bool, ...]:
+        return contains(statement, call), _is_named_like(call, writer), contains(owner, call)
+
+    flags.sort(key=lambda pair: nearness(pair[0]), reverse=True)
     return (partial(_flag_off, editor, flag) for _, flag in flags[:_GUESSES])
 
 
@@ -185,16 +204,16 @@ def _own_parameters(editor: Editor, backward: ast.stmt) -> Edit:
 
 
 def _restricted(editor: Editor, backward: ast.stmt) -> Plan:
-    return Plan(Strategy.BACKWARD_INPUTS, [_own_parameters(editor, backward)], _OWN_PARAMETERS)
+    return Plan(Strategy.BACKWARD_INPUTS, [_own_parameters(editor, backward)], _OWN_PARAMETERS, (_LEAKS_STAY,))
 
 
 def _moved(editor: Editor, write: ast.stmt, backward: ast.stmt, restricts: bool) -> Plan:
     update, later = editor.siblings(write, backward)
-    if start_of(later) < start_of(update):
+    if start_of(later) < start_of(update) or bound_names(update) & read_names(later):
         raise Unfit
     removal, lines = editor.cut(update)
     edits = [removal, *([_own_parameters(editor, backward)] if restricts else []), editor.after(later, lines)]
-    return Plan(Strategy.REORDER, edits, _LATER)
+    return Plan(Strategy.REORDER, edits, _LATER, (_LEAKS_STAY,) * restricts)
 
 
 def _reorderings(tree: SourceTree, fault: TracedFault) -> Iterator[_Planner]:

@@ -61,7 +61,9 @@ class _Events:
             self._offsets[path] = self._offsets.get(path, 0) + sum(map(len, lines))
             events = list(map(parse_event, lines))
             self.processes.setdefault(path.stem, []).extend(events)
-            self.halted |= {path.stem: event.kind for event in events if event.kind in ("failed", "stopped")}
+            for event in events:
+                if event.kind in ("failed", "stopped"):
+                    self.halted[path.stem] = event.kind
 
     @property
     def steps(self) -> int:

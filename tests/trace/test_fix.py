@@ -14,6 +14,7 @@ from bot.fixes.diff import unified_diff
 from bot.model.diagnosis import FileChange, Fix
 from bot.model.kinds import Strategy
 from bot.trace import candidates, mending
+from bot.trace.record import Record
 from tests.programs.runner import PROGRAMS, difference, run
 from tests.trace.warm import WarmRerunner
 
@@ -207,6 +208,18 @@ def test_a_reference_without_numbers_proves_nothing(fix, factor, said):
     done = fix(edited(LOOP, ("square().mean()", f"square().mean() * {factor}")), offer=[LOSES_ALIAS])
     assert done.status == 1
     assert said in done.said
+
+
+def test_without_hooks_there_is_no_reference(fix, monkeypatch):
+    real = WarmRerunner.run
+
+    def on_an_old_torch(rerunner, setup, on_step):
+        return Record(rerunner.folder, status=1, lacks_hooks=True) if setup.copies else real(rerunner, setup, on_step)
+
+    monkeypatch.setattr(WarmRerunner, "run", on_an_old_torch)
+    done = fix(LOOP, offer=[RIGHT])
+    assert done.status == 1
+    assert "There is no reference run, since this torch has no `saved_tensors_hooks`" in done.said
 
 
 def test_an_exception_beyond_the_error_is_named(fix):

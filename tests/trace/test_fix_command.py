@@ -1,4 +1,4 @@
-"""`trace --fix` as whole processes: how commands are started, patched and ended. Most import no torch, to stay quick."""
+"""`trace --fix` as whole processes: how commands are started, patched and ended. Most import no torch."""
 
 import ast
 import fcntl
