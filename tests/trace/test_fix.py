@@ -210,6 +210,19 @@ def test_a_reference_without_numbers_proves_nothing(fix, factor, said):
     assert said in done.said
 
 
+def test_a_compiler_finds_tensors_as_torch_made_them(fix):
+    check = "torch.compile(disable=True)\nassert torch.Tensor.item is torch._C.TensorBase.item"
+    assert fix(check + LOOP, offer=[RIGHT]).status == 0
+
+
+def test_a_pass_that_a_compiler_only_traces_is_not_counted(fix):
+    traced = "with torch._subclasses.FakeTensorMode():\n    torch.ones(2, requires_grad=True).sum().backward()"
+    assert (
+        "exactly. Compared were losses: 4, gradients: 12, parameters and buffers: 4. Fix"
+        in fix(traced + LOOP, offer=[RIGHT]).said
+    )
+
+
 def test_without_hooks_there_is_no_reference(fix, monkeypatch):
     real = WarmRerunner.run
 

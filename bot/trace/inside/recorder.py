@@ -55,8 +55,7 @@ class Recorder:
         self._watch_backward()
         self._watch_optimizers()
         self._watch_exceptions()
-        for name in _READERS:
-            setattr(self._torch.Tensor, name, self._reading(getattr(self._torch.Tensor, name)))
+        self._watch_reads()
         atexit.register(self._at_exit)
 
     # ---- The record ----
@@ -129,8 +128,10 @@ class Recorder:
         engine = variable._execution_engine
 
         def run_backward(_: Any, *args: Any, **kwargs: Any) -> Any:
-            self._open()
             roots = args[0] if args else kwargs.get("tensors", ())
+            if any(type(root).__module__.startswith("torch._subclasses") for root in roots):
+                return engine.run_backward(*args, **kwargs)  # a compiler traces it, on tensors without data
+            self._open()
             return self._backward(roots, functools.partial(engine.run_backward, *args, **kwargs))
 
         variable._execution_engine = type("Engine", (type(engine),), {"run_backward": run_backward})()
@@ -249,9 +250,25 @@ class Recorder:
 
     # ---- What else the program shows ----
 
-    def _reading(self, method: Any) -> Any:
+    def _watch_reads(self) -> None:
         """A metric or a log line can depend on a write that no loss depends on."""
+        tensor_class, compile_model = self._torch.Tensor, getattr(self._torch, "compile", None)
+        own = {name: vars(tensor_class).get(name) for name in _READERS}
+        for name in _READERS:
+            setattr(tensor_class, name, self._reading(getattr(tensor_class, name)))
+        if compile_model is None:
+            return
 
+        @functools.wraps(compile_model)
+        def stop_then_compile(*args: Any, **kwargs: Any) -> Any:
+            while own:  # the compiler would break its graphs at these wrappers, and compile the recorder
+                name, method = own.popitem()
+                delattr(tensor_class, name) if method is None else setattr(tensor_class, name, method)
+            return compile_model(*args, **kwargs)
+
+        self._torch.compile = stop_then_compile
+
+    def _reading(self, method: Any) -> Any:
         @functools.wraps(method)
         def read(tensor: Any, *args: Any, **kwargs: Any) -> Any:
             if getattr(self._thread, "is_reading", False):
