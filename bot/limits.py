@@ -81,6 +81,7 @@ OBSERVERS: Final = 8
 WRITES_PER_SAVE: Final = 48
 REPEATS_PER_SAVE: Final = 3
 SHARING_STATEMENTS: Final = 20_000  # walked to prove that nothing else holds a tensor
+SHARING_RUNS: Final = 2  # to learn about code that the reported run does not get to
 SHARING_CALLER_LEVELS: Final = 4
 PATCH_RERUNS: Final = 5
 PATCH_STEPS: Final = 100_000  # for those together; two are always allowed

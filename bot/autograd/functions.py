@@ -114,7 +114,9 @@ def _apply(
             operands[name] = graph.tensors_in(vm, value, not is_operator and name not in _MAY_BE_NUMBERS)
     first = operands.get(op.operands[0]) if op.operands else None
     if op.result == "fresh":
-        result = _compute(vm, op, operands, given, args)
+        recording, vm.recording = vm.recording, vm.recording and not isinstance(given.get("out"), Tensor | Unknown)
+        result = _compute(vm, op, operands, given, args)  # autograd records nothing that has `out=`
+        vm.recording = recording
         if "out" in given:
             writes.note_target(vm, vm.likeliest(given["out"]))
         return _write_out(vm, given["out"], result) if isinstance(given.get("out"), Tensor) else result

@@ -268,7 +268,9 @@ def rebind(vm: Machine, source: ast.expr, old: Value, new: Value) -> None:
     """Give the name that a write went through the write's result, so that only other aliases observe it."""
     if isinstance(source, ast.Name | ast.Attribute) and vm.is_same_object(old, new):
         if isinstance(source, ast.Attribute):
-            objects.store_attribute(vm, evaluate(vm, source.value), source.attr, new)
+            holder = evaluate(vm, source.value)
+            if not isinstance(holder, Instance) or source.attr in holder.members:  # a property stores nothing
+                objects.store_attribute(vm, holder, source.attr, new)
         elif source.id in vm.frame.scope.names:
             vm.bind_name(source.id, new)
 

@@ -20,6 +20,7 @@ from bot.fixes.syntax import (
     parameter_names,
     receiver_of,
 )
+from bot.search.check import statement_at
 
 _NOTED_WRITES: Final = 8
 _MISSES_THE_WRITE: Final = "The tensor {}. If it is read from there afterwards, it no longer shows the write."
@@ -62,8 +63,13 @@ def caveats_for(revision: Revision, holders: Sequence[Holder]) -> tuple[str, ...
     return tuple(_MISSES_THE_WRITE.format(describe(revision, holder)) for holder in holders[:1])
 
 
-def sent_to_a_copy(revision: Revision, plan: Plan, writes: Sequence[Write], question: Question) -> Plan:
-    """The plan, with a caveat for whatever may rely on these writes. Raises Unfit where something plainly does."""
+def sent_to_a_copy(
+    revision: Revision, plan: Plan, writes: Sequence[Write], question: Question, is_preferred: bool = False
+) -> Plan:
+    """The plan, with a caveat for whatever may rely on these writes. Raises Unfit where something plainly does.
+
+    A preferred plan gives way only to a reader in the reported run itself.
+    """
     for write in writes:
         tensor = write.tensor
         # Under no_grad the copy would drop out of the graph.
@@ -72,10 +78,11 @@ def sent_to_a_copy(revision: Revision, plan: Plan, writes: Sequence[Write], ques
         if _is_argument(write) and not _returns_something(write) and "." not in (question.follows or ""):
             raise Unfit  # the write is all that the function is for
     holders = other_holders(revision, [write.site for write in writes], question)
-    if any(holder.is_sure for holder in holders):
+    readers = [statement_at(revision.tree.parse(one.path), one.line) for one in holders if one.is_sure]
+    if readers and not (is_preferred and revision.trace.record.statements.isdisjoint(readers)):
         raise Unfit
     caveats = (*plan.caveats, *caveats_for(revision, holders))
-    return plan._replace(caveats=caveats, is_last_resort=plan.is_last_resort or bool(holders))
+    return plan._replace(caveats=caveats, is_last_resort=plan.is_last_resort or (bool(holders) and not is_preferred))
 
 
 def _returns_something(write: Write) -> bool:

@@ -23,6 +23,10 @@ from bot.search.check import statement_at
 from bot.source import SourceTree
 
 _LEFT: Final = "{} may fail again at {}, for which no sound edit was found."
+_OTHER_SAVERS: Final = (
+    "The write at {} stays. Options that were not analysed may hand it a tensor that another op has saved, "
+    "which then needs a clone too."
+)
 _NAMED_PLACES: Final = 4
 _NOT_CHECKED: Final = "The same variable is set at {}, which the analysis did not get to. That is left as it is."
 # An edit that keeps all values is right whichever options the run had. These guesses are about code that was not seen.
@@ -72,9 +76,14 @@ class _Completion:
         ends = [(site.path, lines.line_now(*site.key)) for site in (reported.save.site, reported.write.site)]
         variant = lines.moved(Variant(tuple(arms), reach.sites_of(reported)[0].key))
         trace = self.request.reanalyse(before, variant)
-        if not all(_has_run(before, trace, *end) for end in ends):  # on its own, it cannot build what it needs
+        # On its own, a class may be unable to build what it needs.
+        is_open = all(_has_run(before, trace, *end) for end in ends)
+        if not is_open and (any(arms.values()) or reported.trace.steps < limits.PATCH_STEPS // 4):
             variant = variant._replace(start=None)
             trace = self.request.reanalyse(before, variant)
+        is_apart = reported.save.site.call is not reported.write.site.call
+        if is_write_kept and is_apart and (trace.pruned or trace.exhausted or not (is_open or variant.start is None)):
+            self.caveats.append(_OTHER_SAVERS.format(self._place(*reported.write.site.key)))
         faults = find_faults(trace)
         self._mend(variant, faults, reach.in_other_arms(reported, faults), "With other options, it")
         missed = [arm for arm, moved in zip(arms, variant.through, strict=True) if not _has_run(before, trace, *moved)]

@@ -90,6 +90,13 @@ def _has_own_literal(write: Write) -> bool:
     return is_direct and flag.node in (*call.args, *(keyword.value for keyword in call.keywords))
 
 
+def _has_many_savers(uses: list[Write]) -> bool:
+    """A block that is used all over the model overwrites what its callers saved, each of which would need a clone."""
+    saves = [(use, save) for use in uses for save in use.tensor.storage.saves if save.order < use.order]
+    is_outside = all(save.site.call.definition is not use.site.call.definition for use, save in saves)
+    return is_outside and len({use.module for use, _ in saves}) > 1
+
+
 def drop_flag(revision: Revision, fault: OverwrittenSave) -> Plan:
     if fault.write.form != "flag":
         raise Unfit
@@ -98,7 +105,8 @@ def drop_flag(revision: Revision, fault: OverwrittenSave) -> Plan:
     diverts = tuple(uses) if all(map(_has_own_literal, uses)) and revision.can_divert(uses) else ()
     plan = Plan(Strategy.DROP_FLAG, [edit], rewrites.DROP_FLAG, (), is_blanket, diverts)
     if layers := [use for use in uses if use.constructed]:
-        plan = sent_to_a_copy(revision, plan, layers, Question(made_at=frozenset(use.maker.node for use in layers)))
+        question = Question(made_at=frozenset(use.maker.node for use in layers))
+        plan = sent_to_a_copy(revision, plan, layers, question, is_preferred=_has_many_savers(layers))
     for node in dict.fromkeys(use.site.node for use in uses if not use.constructed):
         if not isinstance(node, ast.Call):
             raise Unfit

@@ -37,8 +37,9 @@ class Revision:
     trace: Trace
     torch: Version
     torch_is_stated: bool
-    with_options_open: Callable[[], Trace]  # the class or function that has both the save and the write
-    programs: list[Any] = field(default_factory=list)  # what `sharing` has learnt of it so far
+    # Runs the class or function that has both the save and the write, and these lines too.
+    with_options_open: Callable[[tuple[tuple[str, int], ...]], Trace]
+    program: Any = None  # what `sharing` has learnt of it so far
     _editors: dict[str, Editor] = field(default_factory=dict)
 
     def editor(self, place: Site | Load) -> Editor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Final, NamedTuple
 
 from bot import limits
@@ -115,7 +114,11 @@ class Search:
     def mend(self, state: Patched) -> Patched | None:
         """Removes the first remaining fault and as many of the others as it can, without making a new one."""
         request, (first, *others) = self.request, state.remaining
-        opened = partial(request.reanalyse, state.tree, Variant(start=reach.sites_of(first)[0].key))
+        start = reach.sites_of(first)[0].key
+
+        def opened(lines: tuple[tuple[str, int], ...]) -> Trace:
+            return request.reanalyse(state.tree, Variant(lines, start))
+
         revision = Revision(state.tree, first.trace, request.torch, request.torch_is_stated, opened)
         before = Comparison(request, state.tree)
         old = {before.key_of(fault) for fault in state.remaining}

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Final
 
 from bot import limits
+from bot.autograd.context import AS_REPORTED
 from bot.engine.sites import Site, covers
 from bot.faults.overwritten import OverwrittenSave, find_faults
 from bot.fixes.editor import Editor
@@ -160,7 +161,7 @@ def _first_that_works(request: FixRequest, plans: Iterator[Plan]) -> Fix | None:
     for plan in islice(plans, limits.WORKAROUND_RERUNS):
         with suppress(Unfit):
             patched = _patched(request.tree, plan.edits)
-            trace, comparison = request.reanalyse(patched), Comparison(request, patched)
+            trace, comparison = request.reanalyse(patched, AS_REPORTED), Comparison(request, patched)
             if comparison.got_as_far(trace) and not comparison.outstanding(find_faults(trace)):
                 return fix_from(request.tree, patched, [plan], [_UNSHARED])
     return None

@@ -14,6 +14,7 @@ from bot.engine.sites import Call, Site
 from bot.engine.values import Bound, Const, Function, Instance, Maybe, Seq, Value
 from bot.fixes.plan import Revision, is_tensor, options_of
 from bot.fixes.syntax import FUNCTIONS, bindings, dotted, in_scope, parameter_names
+from bot.search.check import statement_at
 
 _IN_SUMMARIES: Final = {"torch": "torch", "F": "torch.nn.functional"}
 
@@ -33,7 +34,8 @@ _Assignment = tuple[str, ast.stmt, ast.expr | None]  # a file, a statement, and 
 class Knowledge:
     def __init__(self, revision: Revision, traces: Sequence[Trace]) -> None:
         """The first trace is that of the reported run."""
-        self.revision, self._traces = revision, traces
+        self.revision, self.traces = revision, traces
+        self.skipped: set[tuple[str, int]] = set()  # assignments that did not run, and may change what a call calls
         self._activations = [
             (call, receiver)
             for trace in traces
@@ -47,7 +49,7 @@ class Knowledge:
     @cached_property
     def _callees(self) -> dict[ast.AST, dict[object, Value]]:
         index: dict[ast.AST, dict[object, Value]] = defaultdict(dict)
-        for node, callee in (pair for trace in self._traces for pair in trace.record.callees):
+        for node, callee in (pair for trace in self.traces for pair in trace.record.callees):
             for option in options_of(callee):
                 receiver = option.args[0] if isinstance(option, Bound) and option.args else None
                 owner = receiver if isinstance(receiver, Instance) else type(receiver)
@@ -57,7 +59,7 @@ class Knowledge:
     @cached_property
     def _loaded(self) -> dict[ast.AST, list[Value]]:
         index: dict[ast.AST, list[Value]] = defaultdict(list)
-        for load in (one for trace in self._traces for one in trace.loads):
+        for load in (one for trace in self.traces for one in trace.loads):
             index[load.node].append(load.value)
         return index
 
@@ -65,7 +67,7 @@ class Knowledge:
     def _receivers(self) -> dict[ast.AST, dict[Instance, None]]:
         """For each method, the objects that have it."""
         index: dict[ast.AST, dict[Instance, None]] = defaultdict(dict)
-        receivers = (one for trace in self._traces for _, one in trace.record.activations)
+        receivers = (one for trace in self.traces for _, one in trace.record.activations)
         for instance in dict.fromkeys(one for one in receivers if isinstance(one, Instance)):
             for cls in instance.cls.mro or ():
                 for method in () if cls.module.is_summary else cls.node.body:
@@ -76,7 +78,11 @@ class Knowledge:
         return [(call, receiver) for call, receiver in self._activations if call.definition is definition]
 
     def has_run(self, node: ast.AST) -> bool:
-        return any(node in trace.record.statements or node in trace.record.calls for trace in self._traces)
+        return any(node in trace.record.statements or node in trace.record.calls for trace in self.traces)
+
+    def has_run_line(self, path: str, line: int) -> bool:
+        statement = statement_at(self.revision.tree.parse(path), line)
+        return statement is None or self.has_run(statement)
 
     def was_tensor(self, node: ast.expr) -> bool:
         values = self._loaded.get(node)
@@ -107,7 +113,7 @@ class Knowledge:
 
     def is_gathered(self, node: ast.Subscript) -> bool:
         """Indexed with tensors, which copies."""
-        return {kind for trace in self._traces for kind in trace.indexed.get(node, ())} == {"copy"}
+        return {kind for trace in self.traces for kind in trace.indexed.get(node, ())} == {"copy"}
 
     def owners(self, scope: Scope, node: ast.expr) -> list[Instance]:
         """The objects that `self` was, if the node is an attribute of it. A nested function has its method's."""
@@ -136,6 +142,7 @@ class Knowledge:
                 parts = _alternatives(value)
                 skipped = (part for part in parts if not self._was_evaluated(part, statement, len(parts) == 1))
                 if not all(self._is_inert_choice(path, part) for part in skipped):
+                    self.skipped.add((path, statement.lineno))
                     return []
         return list(dict.fromkeys([*seen, *(one for one in members if not seen or isinstance(one, Instance))]))
 

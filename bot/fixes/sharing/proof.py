@@ -21,29 +21,30 @@ from bot.fixes.syntax import FUNCTIONS, contains, in_scope
 _UNSEEN_CALLER: Final = Holder("comes from a caller that was not analysed", "", 0)
 _TOO_LARGE: Final = Holder("passes through more code than could be followed", "", 0)
 _CALLED_AS_MODULE: Final = ("forward", "__call__")
-_Proof = Callable[[Program], list[Holder]]
 
 
-def _programs(revision: Revision) -> Iterator[Program]:
-    """What the reported run knows, and then that with what a run with every option open adds."""
-    if not revision.programs:
-        revision.programs.append(Program(Knowledge(revision, [revision.trace])))
-    yield revision.programs[0]
-    if len(revision.programs) == 1 and revision.trace.pruned:
-        revision.programs.append(Program(Knowledge(revision, [revision.trace, revision.with_options_open()])))
-    yield from revision.programs[1:]
+def _widened(revision: Revision, program: Program, holders: list[Holder]) -> Program | None:
+    """With what another run adds, which has every option open and gets to the lines that were not understood."""
+    knowledge = program.knowledge
+    lines = {*knowledge.skipped, *((holder.path, holder.line) for holder in holders if holder.line)}
+    unrun = tuple(sorted(line for line in lines if not knowledge.has_run_line(*line)))
+    if len(knowledge.traces) > limits.SHARING_RUNS or not unrun:
+        return None
+    return Program(Knowledge(revision, [*knowledge.traces, revision.with_options_open(unrun)]))
 
 
-def _attempt(revision: Revision, proof: _Proof) -> list[Holder]:
-    holders: list[Holder] = []
-    for program in _programs(revision):
+def _attempt(revision: Revision, proof: Callable[[Program], list[Holder]]) -> list[Holder]:
+    program: Program = revision.program or Program(Knowledge(revision, [revision.trace]))
+    while True:
+        revision.program = program
         try:
             holders = proof(program)
         except TooLarge:
-            return holders or [_TOO_LARGE]
-        if not holders or any(holder.is_sure for holder in holders):
-            break
-    return holders
+            return [_TOO_LARGE]
+        is_settled = not holders or any(holder.is_sure for holder in holders)
+        if is_settled or (wider := _widened(revision, program, holders)) is None:
+            return holders
+        program = wider
 
 
 def other_holders(revision: Revision, sites: Sequence[Site], question: Question) -> list[Holder]:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Final, NamedTuple
 
 from bot import limits
+from bot.autograd.context import AS_REPORTED
 from bot.autograd.events import Trace, ancestors
 from bot.engine.sites import Call
 from bot.faults.companions import companions_of
@@ -189,8 +190,9 @@ def in_every_arm(request: FixRequest, fix: Fix, find_fix: Callable[[FixRequest],
         except Unfit:
             unchecked.append(arm.words)
             continue
-        trace = request.reanalyse(tree)
-        if _starved(trace) > _starved(request.fault.trace) and _starved(trace) > _starved(request.reanalyse(unpatched)):
+        trace = request.reanalyse(tree, AS_REPORTED)
+        is_worse = _starved(trace) > _starved(request.fault.trace)
+        if is_worse and _starved(trace) > _starved(request.reanalyse(unpatched, AS_REPORTED)):
             return Refusal(_STARVES.format(arm.words))
         if (again := _request_for(request, tree, trace)) is None:
             unchecked += [] if trace.backwards and _has_decided(trace, tree, arm) else [arm.words]
