@@ -9,7 +9,7 @@ from typing import Final
 from bot.autograd.events import Write
 from bot.engine.sites import Site
 from bot.fixes.edits import Unfit
-from bot.fixes.plan import Plan, Revision, is_part_of
+from bot.fixes.plan import Plan, Revision, is_part_of, place_in_words
 from bot.fixes.sharing.proof import other_holders
 from bot.fixes.sharing.shares import Holder
 from bot.fixes.sharing.tracker import Question
@@ -56,7 +56,9 @@ def _observers_of(write: Write) -> list[Site]:
 
 
 def describe(revision: Revision, holder: Holder) -> str:
-    return f"{holder.what} at {revision.place(holder.path, holder.line)}" if holder.line else holder.what.rstrip(",")
+    if not holder.line:
+        return holder.what.rstrip(",")
+    return f"{holder.what} at {place_in_words(revision.tree, holder.path, holder.line)}"
 
 
 def caveats_for(revision: Revision, holders: Sequence[Holder]) -> tuple[str, ...]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Final
 
+from bot import limits
 from bot.autograd import guesses
 from bot.autograd.context import Variant
 from bot.autograd.events import Trace
 from bot.engine import costs
 from bot.faults.overwritten import OverwrittenSave, find_faults
 from bot.fixes import reach
+from bot.fixes.plan import place_in_words
 from bot.fixes.refusals import refusal_for
 from bot.fixes.request import FixRequest, Refusal
 from bot.fixes.search import Patched, Search, fix_from
@@ -40,7 +42,7 @@ class _Completion:
         self._name(patched.remaining, "The same code")
 
     def _place(self, path: str, line: int) -> str:
-        return f"`{path}:{self.request.tree.file_line(path, line)}`"
+        return place_in_words(self.request.tree, path, line)
 
     def _name(self, left: Sequence[OverwrittenSave], when: str) -> None:
         lines = Comparison(self.request, self.tree)
@@ -81,8 +83,8 @@ class _Completion:
         if not is_open and (any(arms.values()) or reported.trace.steps < limits.PATCH_STEPS // 4):
             variant = variant._replace(start=None)
             trace = self.request.reanalyse(before, variant)
-        is_apart = reported.save.site.call is not reported.write.site.call
-        if is_write_kept and is_apart and (trace.pruned or trace.exhausted or not (is_open or variant.start is None)):
+        is_whole = not trace.pruned and not trace.exhausted and (is_open or variant.start is None)
+        if is_write_kept and not is_whole and reported.save.site.call is not reported.write.site.call:
             self.caveats.append(_OTHER_SAVERS.format(self._place(*reported.write.site.key)))
         faults = find_faults(trace)
         self._mend(variant, faults, reach.in_other_arms(reported, faults), "With other options, it")

@@ -17,7 +17,7 @@ _LEVELS: Final = 2
 _OTHER_PRECISION: Final = re.compile(
     r"float(16|64)|\.(double|half)\b|(Double|Half)Tensor|(from_numpy|as_tensor|torch\.tensor)\((?!.*\.float\()"
 )
-_CHANGES_EVERY_DTYPE: Final = re.compile(rb"autocast|set_default_(dtype|tensor_type)\(.*(64|[dD]ouble|16|[hH]alf)")
+_OTHER_DEFAULT: Final = re.compile(rb"set_default_(dtype|tensor_type)\(.*(64|[dD]ouble|16|[hH]alf)")
 
 
 def _is_widened(write: Write) -> bool:
@@ -56,6 +56,11 @@ def _set_names(statement: ast.stmt) -> set[str | None]:
     return {*bound_names(statement), dotted(receiver_of(call))}
 
 
+def _mixes_dtypes(source: bytes) -> bool:
+    """In ways that the run does not track. Under another default dtype, `.float()` is the odd one out."""
+    return b"autocast" in source or (b".float()" in source and bool(_OTHER_DEFAULT.search(source)))
+
+
 def may_widen(revision: Revision, write: Write) -> bool:
     """The shape cannot grow: `+=` would have raised."""
     repeats = revision.repeats_of(write)
@@ -63,7 +68,7 @@ def may_widen(revision: Revision, write: Write) -> bool:
         return True
     mixing = [other for other in repeats if other.operands]
     paths = {site.path for other in mixing for site in other.site.stack()}
-    is_switched = any(_CHANGES_EVERY_DTYPE.search(revision.tree.read(path)) for path in paths)
+    is_switched = any(_mixes_dtypes(revision.tree.read(path)) for path in paths)
     if mixing and (revision.trace.uses_autocast or is_switched):
         return True
     return bool(mixing) and any(map(_OTHER_PRECISION.search, _untracked_code(revision, write.site)))

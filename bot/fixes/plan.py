@@ -15,6 +15,7 @@ from bot.engine.values import Choice, Maybe, Seq, Unknown, Value
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit
 from bot.model.kinds import Strategy
+from bot.model.report import PASTED
 from bot.model.versions import Version
 from bot.source import SourceTree
 
@@ -61,9 +62,6 @@ class Revision:
         is_tracked = all(write.node is not None for write in writes)
         return is_tracked and all(op is not None and op.saves.keys() <= {"result"} for op in ops)
 
-    def place(self, path: str, line: int) -> str:
-        return f"`{path}:{self.tree.file_line(path, line)}`"
-
     @cached_property
     def _loads(self) -> dict[Storage, list[Load]]:
         index: dict[Storage, list[Load]] = {}
@@ -75,6 +73,10 @@ class Revision:
     def loads_of(self, storage: Storage) -> list[Load]:
         """The reads of variables that held this memory, directly or as an item."""
         return self._loads.get(storage, [])
+
+
+def place_in_words(tree: SourceTree, path: str, line: int) -> str:
+    return f"line {line} of the pasted code" if path == PASTED else f"`{path}:{tree.file_line(path, line)}`"
 
 
 def site_of(load: Load) -> Site:

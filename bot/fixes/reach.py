@@ -32,19 +32,20 @@ def sites_of(fault: OverwrittenSave) -> list[Site]:
     return [*writing[max(shared - 1, 0) :], *saving[max(shared - 1, 0) :]]
 
 
-def _function(site: Site) -> tuple[str, str]:
-    return site.path, site.call.function
+def _definition(site: Site) -> tuple[str, str]:
+    """The class, or the function outside any class."""
+    return site.path, site.call.function.partition(".")[0]
 
 
 def in_other_arms(reported: OverwrittenSave, faults: Iterable[OverwrittenSave]) -> list[OverwrittenSave]:
-    """The faults in the same functions that take other options, and no other guess."""
-    touched = set(map(_function, sites_of(reported))) if is_in_forward(reported) else set()
+    """The faults in the same classes and functions that take other options, and no other guess."""
+    touched = set(map(_definition, sites_of(reported))) if is_in_forward(reported) else set()
     return [
         fault
         for fault in faults
         if fault is not reported
         and is_in_forward(fault)
-        and not touched.isdisjoint(map(_function, (sites_of(fault)[0], fault.write.site)))
+        and not touched.isdisjoint(map(_definition, (sites_of(fault)[0], fault.write.site)))
         and set(fault.guesses) <= {*_CHOICES, *reported.guesses}
         and not fault.is_freed
     ]

@@ -256,7 +256,9 @@ def _run(source, options, copies=False):
 def _is_same(got, expected):
     if not isinstance(got, torch.Tensor) or not isinstance(expected, torch.Tensor):
         return type(got) is type(expected) and got == expected
-    return got.dtype == expected.dtype and torch.allclose(got, expected, rtol=1e-3, atol=1e-5, equal_nan=True)
+    # Gradients that are summed in another order round differently, in proportion to the largest of them.
+    rounding = 8 * torch.finfo(expected.dtype).eps * max(1.0, float(expected.detach().nan_to_num().abs().max()))
+    return got.dtype == expected.dtype and torch.allclose(got, expected, rtol=1e-4, atol=rounding, equal_nan=True)
 
 
 def difference(source, patched):

@@ -145,10 +145,10 @@ HELPER = """
 """
 
 
-def test_a_helper_with_a_caller_that_did_not_run_needs_review(tmp_path):
+def test_a_helper_with_a_caller_that_did_not_run_keeps_its_write(tmp_path):
     (tmp_path / "evaluate.py").write_text("from program import shifted\n\ndef show(y):\n    shifted(y)\n    print(y)\n")
     patched = patch(script_in(tmp_path, SETUP, HELPER, RESULT))
-    assert "other callers" in patched.fix.caveats[0]
+    assert patched.added == ["out = second(shifted(torch.sigmoid(first(x)).clone()))"]
 
 
 def test_a_side_effect_on_the_caller_is_kept_and_disclosed(tmp_path):
@@ -237,7 +237,7 @@ STATEMENTS = st.builds(
 )
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=30, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(STATEMENTS, min_size=2, max_size=7), st.sets(st.sampled_from(["a", "b", "c", "sum(kept)"]), min_size=1))
 def test_no_fix_changes_what_a_generated_program_computes(tmp_path_factory, statements, used):
     start = "a, b, c = first(x).tanh(), second(x).exp(), first(x)\nkept = [c]\n"

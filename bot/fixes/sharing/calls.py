@@ -50,7 +50,7 @@ def call(walk: Tracker, node: ast.Call, hooked: Callable[[ast.Call], Holder | No
             return FRESH
         if func.id in _PICK | _REPACK:
             return union(shares) | (CONTAINER if func.id in _REPACK else FRESH)
-    if isinstance(receiver, ast.Name) and called_name(node) in ("append", "insert") and Mark.CONTAINER in own:
+    if isinstance(receiver, ast.Name) and called_name(node) in ("append", "insert", "extend") and Mark.CONTAINER in own:
         return _add_item(walk, node, own, union(args))
     callees = walk.knowledge.callees(walk.scope, node)
     if isinstance(func, ast.Attribute) and ops.is_modelled(func.attr) and Mark.CONTAINER not in own:

@@ -88,6 +88,10 @@ class Knowledge:
         values = self._loaded.get(node)
         return bool(values) and all(map(is_tensor, values or ()))
 
+    def wrote_only_tensors(self, node: ast.AugAssign) -> bool:
+        targets = {kind for trace in self.traces for kind in trace.targets.get(node, ())}
+        return bool(targets) and "plain" not in targets
+
     def was_sequence(self, node: ast.expr) -> bool:
         return any(isinstance(one, Seq) for value in self._loaded.get(node, ()) for one in options_of(value))
 

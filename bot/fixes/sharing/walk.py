@@ -185,7 +185,8 @@ class Walk(Expressions):
     def _augmented(self, node: ast.AugAssign) -> None:
         target, value = self.each([node.target, node.value])
         self.write(target, node)
-        if Mark.CONTAINER in target | value and not self.is_tensor(node.target):
+        is_arithmetic = self.is_tensor(node.target) or self.knowledge.wrote_only_tensors(node)
+        if Mark.CONTAINER in target | value and not is_arithmetic:
             self.escape(value, self.holder("is put in a container", node))
             if isinstance(node.target, ast.Name):
                 self.aliases.add(frozenset({node.target.id}), Mark.CONTAINER)
