@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bot import limits
 from bot.autograd import graph
 from bot.autograd.events import Backward, Node
 from bot.autograd.recorder import Recorder, native
@@ -60,6 +61,11 @@ def run(vm: Recorder, outputs: Value, retains: bool, inputs: Value = NONE, accum
             node.first_backward = node.first_backward or event
             if not retains and not guards.is_intricate(node.freed):
                 node.freed = guards.either(node.freed, vm.path)
+        if node.saves or node.keeps_more:
+            if node.freed_by:
+                event.revisits.append(node)
+            if not retains and len(node.freed_by) < limits.FREERS:
+                node.freed_by += (event,)
         if node.on_backward is not None:
             node.on_backward()
     vm.trace.backwards.append(event)

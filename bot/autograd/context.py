@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from bot.engine.machine import Hints
+from bot.model.kinds import Error
 from bot.model.versions import CURRENT_TORCH, Version
 
 
@@ -18,6 +19,7 @@ class Context:
     sizes: tuple[int, ...] = ()  # the dimensions in the message
     blames_state: bool = True  # the tensor may be a weight or a state, which only a second training step can show
     suspects: tuple[str, ...] = ()  # classes worth reaching: of several configs, one that names them is chosen
+    errors: frozenset[Error] = frozenset({Error.OVERWRITTEN_SAVE})  # whose faults are looked for
 
     def commands_of(self, script: str) -> list[tuple[str, ...]]:
         name = script.rpartition("/")[2]

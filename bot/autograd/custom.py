@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from bot.autograd import graph, shapes, writes
+from bot.autograd.events import Restriction, Tensor
 from bot.autograd.recorder import Recorder, native
 from bot.engine import objects
-from bot.engine.guards import ALWAYS
+from bot.engine.guards import ALWAYS, NEVER
 from bot.engine.values import NONE, Args, Bound, Function, Keywords, Seq, Unknown, Value, constant
 
 
@@ -30,11 +32,29 @@ def _run_backward(vm: Recorder, backward: Value, context: Value, outputs: int) -
         vm.stand_ins[function, "writes nothing saved"] = NONE
 
 
+def _as_views(vm: Recorder, result: Value, given: Args, dirty: Value | None) -> Value:
+    """An input that is returned as it is comes out as a view, and no view that comes out may be written."""
+    if isinstance(result, Seq):
+        return replace(result, items=[_as_views(vm, item, given, dirty) for item in result.items])
+    if not isinstance(result, Tensor) or not vm.recording:
+        return result
+    if any(tensor.storage is result.storage for _, tensor in graph.tensors_in(vm, dirty)):
+        return result
+    if result in given:
+        result = replace(
+            result, node=None, requires_grad=NEVER, order=vm.tick(), base=result, view_op="view_as", key=()
+        )
+    if result.base is not None and result.view_op != "detach":
+        result.restriction = Restriction("function", vm.site(), vm.tick())
+    return result
+
+
 @native("intrinsic.apply_function")
 def _apply_function(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     name, context, forward, backward, given = constant(args[0], "?"), args[1], args[2], args[3], args[4:]
     parents = graph.edges(vm, [found for value in given for found in graph.carried_by(vm, value)])
     result = _untracked(vm, forward, given, keywords)
+    result = _as_views(vm, result, given, objects.find_attribute(vm, context, "dirty"))
     node = graph.add_node(vm, f"{name}Backward", parents)
     if node is None:
         return result

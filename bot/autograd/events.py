@@ -34,6 +34,7 @@ class Storage:
     saves: list[Save] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     last_tracked: Write | None = None
+    inference: Site | None = None  # the `inference_mode` that it was made in
 
     @property
     def is_state(self) -> bool:
@@ -54,6 +55,17 @@ class Tensor(Foreign):
     contiguous: bool = True
     detached: bool = False
     is_item: bool = False  # picked from a constant table by one integer
+    restriction: Restriction | None = None
+    key: tuple[Value, ...] = ()  # for a view by basic indexing: the parts of the index
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Restriction:
+    """Why autograd cannot follow a write to a view, or to the views taken of it."""
+
+    maker: Literal["pieces", "function", "hook", "no_grad", "inference_mode"]
+    site: Site  # the `chunk`, the `apply`, the hook's registration, or the view that was taken without gradients
+    order: int
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -70,6 +82,8 @@ class Node:
     maybe_saved: Guard = 0  # for code that we do not see: the assumption that it has saved what it gave us
     first_backward: Backward | None = None
     on_backward: Callable[[], object] | None = None  # runs the `backward` of a custom Function
+    keeps_more: bool = False  # it saves a tensor that the program cannot name, such as dropout's mask
+    freed_by: tuple[Backward, ...] = ()
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -130,6 +144,41 @@ class Backward:
     parameters: set[Storage] = field(default_factory=set)  # the leaves that receive a gradient
     unpacked_at: dict[Node, int] = field(default_factory=dict)  # for the nodes that follow a custom `backward`
     spoiled: list[tuple[Save, float, bool]] = field(default_factory=list)  # with the path's cost, and whether freed
+    revisits: list[Node] = field(default_factory=list)  # the nodes that an earlier backward may have freed
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Attempt:
+    """A write, with what torch looks at before it lets one through."""
+
+    write: Write
+    is_recording: bool
+    in_inference: bool
+    leaf: Tensor | None  # the leaf that the target is, or is a view of
+    leaf_needs_grad: Guard
+    target_needs_grad: bool
+    sources: list[tuple[Guard, Node]]  # the nodes of what is written, where that needs a gradient
+    part: Tensor  # the target, or the view of it that an item assignment fills
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Use:
+    """Autograd is handed an inference tensor, or a restricted view whose memory has been written."""
+
+    action: Literal["save", "require_grad", "read"]
+    tensor: Tensor
+    site: Site
+    guard: Guard
+    order: int
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Move:
+    """A leaf is sent to a device. The run goes on with the leaf itself, though torch may make a copy."""
+
+    guard: Guard
+    order: int
+    copies: bool  # False: only if that is another device
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -179,6 +228,9 @@ class Trace:
     forwards: list[Forward] = field(default_factory=list)
     loads: list[Load] = field(default_factory=list)
     spoiled: dict[Save, None] = field(default_factory=dict)  # saves whose storage was written later, in order
+    attempts: list[Attempt] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
+    moves: dict[Node, list[Move]] = field(default_factory=dict)  # by the leaf's node
     has_parameters: bool = False
     uses_autocast: bool = False
     steps: int = 0

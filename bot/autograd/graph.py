@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import lru_cache
 
-from bot.autograd import guesses, observers, shapes
-from bot.autograd.events import Node, Role, Save, Storage, Tensor
+from bot.autograd import guesses, observers, restrictions, shapes
+from bot.autograd.events import Node, Role, Save, Storage, Tensor, Use
 from bot.autograd.ops import Op, lookup
+from bot.autograd.ops.hidden import KEEP_MORE
 from bot.autograd.recorder import Recorder
 from bot.autograd.shapes import Shape
 from bot.engine import costs
@@ -38,6 +39,8 @@ def fresh(
     vm: Recorder, shape: Shape, node: Node | None = None, dtype: str | None = None, role: Role = "result"
 ) -> Tensor:
     storage = Storage(role, 0 if role == "result" else None, shape)
+    if vm.region is not None and role in ("result", "parameter"):
+        storage.inference = vm.region
     storage.root = Tensor(storage, node, ALWAYS if node else NEVER, shape, dtype, vm.site(), vm.tick())
     return storage.root
 
@@ -59,6 +62,8 @@ def as_tensor(vm: Recorder, unknown: Unknown) -> Tensor:
     if tensor is None:
         role: Role = "argument" if unknown.is_given else "unseen" if unknown.source else "data"
         tensor = unknown.foreign = fresh(vm, shapes.ANY, unknown.source, role=role)
+        if vm.inferred:
+            tensor.storage.inference = restrictions.inference_behind(vm, unknown)
         if unknown.parent is not None and (whole := vm.consumers.get(unknown.parent)) is not None:
             save(vm, whole.node, "unseen", "input", tensor, whole.guard)
         elif unknown.source is not None and unknown.source.maybe_saved:
@@ -150,8 +155,12 @@ def record(vm: Recorder, op: Op, operands: Operands) -> tuple[Node | None, froze
         if vm.recording and name in op.differentiable and (found := edges(vm, operand)):
             parents += found
             needing.append(name)
+            for guard, tensor in operand:
+                if tensor.restriction is not None:
+                    restrictions.note_read(vm, tensor, guard)
     node, needs_grad = add_node(vm, op.node, parents) if op.node else None, frozenset(needing)
     if node is not None:
+        node.keeps_more = op.name in KEEP_MORE
         save_operands(vm, node, op, operands, needs_grad)
     return node, needs_grad
 
@@ -189,6 +198,8 @@ def save(
         order or vm.tick(),
     )
     vm.has_live_graph |= not order
+    if tensor.storage.inference is not None and vm.region is None:
+        vm.trace.uses.append(Use("save", tensor, node.site, entry.guard, entry.order))
     node.saves.append(entry)
     tensor.storage.saves.append(entry)
     return entry
@@ -201,6 +212,8 @@ def view(vm: Recorder, base: Tensor, op: str, node_name: str | None, shape: Shap
     node = add_node(vm, node_name, [(ALWAYS, parent)] if parent else [])
     result = Tensor(base.storage, node, ALWAYS if node else NEVER, shape, base.dtype, vm.site(), vm.tick(), base, op)
     result.contiguous, result.detached = contiguous and base.contiguous, base.detached or node_name is None
+    if node_name is not None:
+        restrictions.pass_on(vm, base, result)
     return result
 
 

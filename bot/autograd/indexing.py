@@ -91,6 +91,8 @@ def get_item(vm: Recorder, tensor: Tensor, key: Value) -> Value:
     def gathered() -> Value:
         operands = {"input": [(1, tensor)], "index": graph.tensors_in(vm, Seq(gathering), sure=False)}
         node, _ = graph.record(vm, _op(vm, "index"), operands)
+        if node is not None:
+            node.keeps_more = True  # a list of numbers is saved as a tensor
         return graph.fresh(vm, _gathered_shape(tensor.shape, parts), node, tensor.dtype)
 
     if not gathering:
@@ -107,9 +109,16 @@ def _viewed(vm: Recorder, tensor: Tensor, parts: list[Value]) -> Tensor:
     name = "UnsqueezeBackward0" if isinstance(last, Const) and last.value is None else name
     is_dense = all(_is_whole(part) or constant(part, 0) is None for part in parts[1:])
     result = graph.view(vm, tensor, "getitem", name, _view_shape(tensor.shape, parts), is_dense)
+    result.key = tuple(parts)
     result.is_item = len(parts) == 1 and name == "SelectBackward0" and tensor.dtype not in ("bool", "uint8")
     result.is_item &= tensor.storage.role in ("buffer", "result") and tensor.node is None
     return result
+
+
+def _part(tensor: Tensor, parts: list[Value]) -> Tensor:
+    """The view that an assignment fills. The program never holds it, so it gets no node."""
+    shape = _view_shape(tensor.shape, parts) if parts else tensor.shape
+    return Tensor(tensor.storage, None, 0, shape, tensor.dtype, tensor.site, 0, tensor, "getitem", key=tuple(parts))
 
 
 def set_item(vm: Recorder, tensor: Tensor, key: Value, value: Value) -> Value:
@@ -120,7 +129,7 @@ def set_item(vm: Recorder, tensor: Tensor, key: Value, value: Value) -> Value:
         if all(_is_whole(part) for part in _parts(vm, key)):  # no view is taken
             is_fill = all(one.shape == () for _, one in values)
             op = replace(op, node="FillBackward3" if is_fill else "torch::autograd::CopyBackwards")
-        return writes.write_in_place(vm, op, tensor, {"value": values}, "item")
+        return writes.write_in_place(vm, op, tensor, {"value": values}, "item", part=_part(tensor, _parts(vm, key)))
     operands = {"indices": graph.tensors_in(vm, Seq(gathering), sure=False), "values": values}
     return writes.write_in_place(vm, _op(vm, "index_put_"), tensor, operands, "item")
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Final
 
 from bot.autograd.recorder import Recorder, native
 from bot.engine import operators
 from bot.engine.natives import argument
+from bot.engine.sites import Site
 from bot.engine.values import TRUE, Args, Const, Function, Keywords, Native, Unknown, Value
 
 
@@ -17,14 +18,39 @@ def _decorate(enabled: bool, vm: Recorder, args: Args, keywords: Keywords) -> Va
 
 
 _MODES: Final = {enabled: Native(partial(_decorate, enabled)) for enabled in (True, False)}
-native("torch.no_grad torch.autograd.no_grad torch.inference_mode")(_MODES[False].run)
+native("torch.no_grad torch.autograd.no_grad")(_MODES[False].run)
 native("torch.enable_grad torch.autograd.enable_grad")(_MODES[True].run)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class _Inference(Native):
+    site: Site | None = None
+
+
+@native("torch.inference_mode torch.autograd.inference_mode")
+def _inference_mode(vm: Recorder, args: Args, keywords: Keywords) -> Value:
+    site, mode = vm.site(), argument(args, keywords, 0, "mode", TRUE)
+
+    def decorate(vm: Recorder, args: Args, keywords: Keywords) -> Value:
+        return replace(args[0], recording=False, region=site) if args and isinstance(args[0], Function) else manager
+
+    manager = _Inference(decorate, site=site)
+    if isinstance(mode, Function):
+        return decorate(vm, [mode], {})
+    return _MODES[True] if isinstance(mode, Const) and mode.value is False else manager
+
+
+def region_of(vm: Recorder, manager: Value) -> Site | None:
+    """The `inference_mode` that holds inside `with manager`."""
+    chosen = vm.likeliest(manager)
+    return None if vm.recording_in(manager) else chosen.site if isinstance(chosen, _Inference) else vm.region
 
 
 def mode_of(vm: Recorder, manager: Value) -> bool:
     """Whether gradients are on inside `with manager`. In doubt they are, since that is where faults arise."""
     options = [option for _, option in vm.options(manager)]
-    return any(option is _MODES[True] or (vm.recording and option is not _MODES[False]) for option in options)
+    others = [option for option in options if option is not _MODES[False] and not isinstance(option, _Inference)]
+    return any(option is _MODES[True] or vm.recording for option in others)
 
 
 @native("torch.set_grad_enabled torch.autograd.set_grad_enabled")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Final
 
 from bot import limits
-from bot.autograd import graph, writes
+from bot.autograd import graph, restrictions, writes
 from bot.autograd.events import Forward, Tensor
 from bot.autograd.libraries import callbacks
 from bot.autograd.recorder import Recorder, native
@@ -49,7 +49,7 @@ def call_module(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     if vm.frame.fixed_site is not None:
         return callbacks.call_with_hooks(vm, module, forward, args[1:], keywords)
     if not vm.recording and vm.steps > limits.VALIDATION_STEPS and not (vm.has_live_graph or vm.is_at_stake(args[1:])):
-        return Unknown()  # validation: it saves nothing, and there is nothing for it to spoil
+        return restrictions.unknown_result(vm)  # validation: it saves nothing, and there is nothing for it to spoil
     vm.record.changes += 1
     event = Forward(module, (*args[1:], *keywords.values()), vm.site(), vm.tick())
     vm.trace.forwards.append(event)
@@ -233,6 +233,7 @@ def _deep_copy(vm: Recorder, args: Args, keywords: Keywords) -> Value:
             value_copy = copies[value]
             assert isinstance(value_copy, Tensor)
             value_copy.storage.role = value.storage.role
+            value_copy.requires_grad = value.requires_grad if is_leaf else value_copy.requires_grad
         elif isinstance(value, Instance):
             instance = copies[value] = replace(value, members={}, birth=vm.path)
             instance.members.update({key: of(member) for key, member in value.members.items()})

@@ -40,6 +40,7 @@ class Simulator(Recorder):
     is_same_object = writes.is_result_of_write
     observe = graph.observe_all
     recording_in = modes.mode_of
+    region_in = modes.region_of
     is_at_stake = skipping.is_at_stake
     can_skip = skipping.can_skip
     wants_iteration = skipping.wants_iteration

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Final
 
-from bot.autograd import backward, functions, graph, guesses, observers, shapes, writes
-from bot.autograd.events import Tensor
+from bot.autograd import backward, functions, graph, guesses, observers, restrictions, shapes, writes
+from bot.autograd.events import Tensor, Use
 from bot.autograd.recorder import Recorder, native
 from bot.autograd.shapes import Shape
 from bot.engine import containers, costs, operators, types
@@ -25,6 +25,7 @@ from bot.engine.values import (
     Seq,
     Unknown,
     Value,
+    constant,
     integer,
     number,
 )
@@ -87,7 +88,7 @@ def attribute(vm: Recorder, tensor: Tensor, name: str) -> Value | None:
     if name == "data":
         observers.observe(vm, tensor)
         data = graph.fresh(vm, tensor.shape, dtype=tensor.dtype, role="data")
-        data.storage.is_uncounted = True
+        data.storage.is_uncounted, data.storage.inference = True, tensor.storage.inference
         return data
     if name in ("T", "mT"):
         return functions.call_op(vm, "transpose", [tensor, Const(-2), Const(-1)], {})
@@ -122,6 +123,8 @@ def set_attribute(vm: Recorder, tensor: Tensor, name: Hashable, value: Value) ->
     vm.record.changes += 1
     if wanted:
         graph.make_leaf(tensor)
+        if tensor.storage.inference is not None and vm.region is None and not tensor.detached:
+            vm.trace.uses.append(Use("require_grad", tensor, vm.site(), guards.both(vm.path, wanted), vm.tick()))
     tensor.requires_grad = vm.simple(guards.either(guards.both(vm.path, wanted), guards.without(before, vm.path)))
 
 
@@ -174,7 +177,13 @@ def _detach_in_place(vm: Recorder, tensor: Tensor, args: Args, keywords: Keyword
     return tensor
 
 
-@_method("cuda pin_memory share_memory_ retain_grad register_hook coalesce as_subclass npu")
+@_method("cuda npu")
+def _to_accelerator(vm: Recorder, tensor: Tensor, args: Args, keywords: Keywords) -> Value:
+    restrictions.note_move(vm, tensor, copies=True)
+    return tensor
+
+
+@_method("pin_memory share_memory_ retain_grad register_hook coalesce as_subclass")
 def _unchanged(vm: Recorder, tensor: Tensor, args: Args, keywords: Keywords) -> Value:
     return tensor
 
@@ -212,6 +221,8 @@ for _name in ("float", "half", "double", "bfloat16", "long", "int", "bool", "byt
 
 @_method("to type type_as")
 def _to(vm: Recorder, tensor: Tensor, args: Args, keywords: Keywords) -> Value:
+    if any(constant(value) != "cpu" and not dtype_name(value) for value in (*args, *keywords.values())):
+        restrictions.note_move(vm, tensor, copies=False)
     for value in (*args, keywords.get("dtype")):
         name = (value.dtype or "float") if isinstance(value, Tensor) else dtype_name(value)
         if name is None and tensor.dtype and value is not None and value is vm.stand_ins.get(("tensor", "dtype")):
@@ -327,7 +338,7 @@ def _initialise(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     for guard, option in vm.options(target):
         writes.note_target(vm, option)
         if isinstance(option, Tensor) and (option.storage.saves or not option.storage.is_state):
-            writes.bump(vm, option, "fill_", "method", guard)
+            writes.note_attempt(vm, writes.bump(vm, option, "fill_", "method", guard), False, False, [], option)
     return target
 
 

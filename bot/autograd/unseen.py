@@ -8,7 +8,7 @@ import sys
 from collections.abc import Hashable
 from typing import Final
 
-from bot.autograd import graph, guesses, indexing, modules, observers, optimizers, shapes, tensors
+from bot.autograd import graph, guesses, indexing, modules, observers, optimizers, restrictions, shapes, tensors
 from bot.autograd.events import Tensor
 from bot.autograd.libraries import callbacks
 from bot.autograd.recorder import Recorder
@@ -250,7 +250,7 @@ def call_unseen(vm: Recorder, callee: Value, args: Args, keywords: Keywords) -> 
         parents += graph.edges(vm, [(ALWAYS, weight) for weight in weights])
     node = graph.add_node(vm, "?", parents)
     if node is None:
-        return Unknown(getattr(callee, "name", "").rpartition(".")[2])
+        return restrictions.unknown_result(vm, getattr(callee, "name", "").rpartition(".")[2])
     for weight in weights:
         graph.save(vm, node, "unseen", "weight", weight)
     result = Unknown(source=node)

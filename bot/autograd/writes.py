@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bot.autograd import graph
-from bot.autograd.events import Form, Target, Tensor, Write
+from bot.autograd import graph, restrictions
+from bot.autograd.events import Attempt, Form, Node, Target, Tensor, Write
 from bot.autograd.graph import Operands
 from bot.autograd.ops import Op
 from bot.autograd.recorder import Recorder
@@ -37,15 +37,21 @@ def write_in_place(
     form: Form,
     flag: Site | None = None,
     shape: Shape | None = None,
+    part: Tensor | None = None,
 ) -> Tensor:
     """Returns a new `Tensor` for the same memory, so that older ones stand for the aliases."""
     first = op.operands[0]
+    before = graph.node_of(vm, target)
     node, needs_grad = graph.record(vm, op, operands | {first: [(ALWAYS, target)]})
     write = bump(vm, target, op.name, form)
     write.flag, write.node = flag, node
     if flag is not None:
         vm.trace.targets.setdefault(flag.node, set()).add(_kind_of(vm, target))
     write.operands = tuple(tensor for name, found in operands.items() if name != first for _, tensor in found)
+    sources = [edge for edge in node.parents if edge[1] is not before] if node else []
+    note_attempt(vm, write, vm.recording, before is not None, sources, part or target)
+    if node is not None and (target.base is not None or op.name == "index_put_" or "CopySlices" in str(node.name)):
+        node.keeps_more = True  # its indices, or the whole of the node that a write to a view is wrapped in
     storage = target.storage
     if storage.role == "parameter" and (own := stepping(vm)):
         write.op, write.form, (write.module, write.site) = "step", "step", own
@@ -62,6 +68,16 @@ def write_in_place(
     if node is not None:
         graph.save_operands(vm, node, op, {"result": [(ALWAYS, result)]}, needs_grad)
     return result
+
+
+def note_attempt(
+    vm: Recorder, write: Write, is_recording: bool, needs_grad: bool, sources: list[tuple[Guard, Node]], part: Tensor
+) -> None:
+    whole = restrictions.whole_of(write.tensor)
+    leaf = whole if whole.node is not None and whole.node.leaf is not None else None
+    needs_grad |= write.tensor.restriction is not None and graph.node_of(vm, whole) is not None
+    attempt = Attempt(write, is_recording, bool(vm.region), leaf, whole.requires_grad, needs_grad, sources, part)
+    vm.trace.attempts.append(attempt)
 
 
 def stepping(vm: Recorder) -> tuple[Instance, Site] | None:

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 from bot.diagnosis.findings import finding_of, places_of, with_fix
 from bot.diagnosis.pasted import corrected_code, with_pasted_code
+from bot.diagnosis.raised import raised_findings
 from bot.diagnosis.traced import traced_finding
+from bot.faults.overwritten import OverwrittenSave
 from bot.internal_errors import internal_errors
 from bot.judge import evidence as signs
 from bot.judge.candidates import Candidate, disputes_trace, is_traced
@@ -15,6 +17,7 @@ from bot.judge.clues import Clues, clues_of
 from bot.judge.inquiry import Inquiry
 from bot.judge.verdict import Cause, causes_of, judge, shortlist
 from bot.model.diagnosis import Diagnosis, Facts, Finding, PastedCause, Verdict
+from bot.model.kinds import Error
 from bot.model.report import PASTED, Report
 from bot.rulebook.rules import load_rules, rule_for_report
 from bot.source import SourceTree
@@ -25,7 +28,8 @@ _PARTIAL = "The analysis used up its step budget before it had checked every wri
 def _condition(clues: Clues, candidate: Candidate) -> str | None:
     """What the reporter's script has to call, unless the run that we followed is theirs or the repository's own."""
     entry, backward = candidate.entry, candidate.fault.backward
-    if entry.path == PASTED or is_traced(candidate.fault, clues) or candidate.evidence.has(signs.SAME_BACKWARD):
+    is_shown = any(map(candidate.evidence.has, (signs.SAME_BACKWARD, signs.RAISED_HERE, signs.RAISED_NEARBY)))
+    if entry.path == PASTED or is_traced(candidate.fault, clues) or is_shown:
         return None
     if entry.kind != "script":
         return None if clues.backward_is_ours or (backward and not backward.assumed) else entry.name
@@ -48,11 +52,18 @@ def _finding(inquiry: Inquiry, cause: Cause) -> Finding:
 def _with_replay(clues: Clues, candidate: Candidate, finding: Finding) -> Finding:
     from bot.replay import replay
 
+    if not isinstance(candidate.fault, OverwrittenSave):
+        return finding
     strategy = finding.fix.strategy if finding.fix else None
     outcome = replay(candidate.fault.chain, strategy, candidate.version, clues.context.device)
     if outcome.status == "contradicted":
         return replace(finding, replay=outcome, fix=None, no_fix_reason="Real torch did not bear the analysis out.")
     return replace(finding, replay=outcome)
+
+
+def _is_where_raised(candidate: Candidate) -> bool:
+    shown = (signs.RAISED_HERE, signs.RAISED_NEARBY, signs.POINTED_AT)
+    return any(map(candidate.evidence.has, shown)) and not candidate.evidence.contradictions
 
 
 def _conclude(inquiry: Inquiry, with_replay: bool) -> tuple[Verdict, list[Finding]]:
@@ -62,7 +73,12 @@ def _conclude(inquiry: Inquiry, with_replay: bool) -> tuple[Verdict, list[Findin
         causes_of(search, shortlist(search, inquiry.candidates, clues)), inquiry.has_unchecked_rivals
     )
     is_borne_out = verdict is Verdict.LOCATED and is_traced(causes[0].candidate.fault, clues)
-    if not is_borne_out and (traced := traced_finding(inquiry.tree, clues.report, clues)):
+    is_settled = verdict is Verdict.IN_REPORT or (verdict is Verdict.LOCATED and not clues.backward_frames)
+    is_settled |= bool(causes) and _is_where_raised(causes[0].candidate)
+    if not is_settled and (raised := raised_findings(inquiry))[1]:
+        return raised
+    is_overwritten_save = Error.OVERWRITTEN_SAVE in clues.context.errors
+    if is_overwritten_save and not is_borne_out and (traced := traced_finding(inquiry.tree, clues.report, clues)):
         rivals = [cause for cause in causes if disputes_trace(cause.candidate, clues)]
         if rivals:  # the block may be forged, or come from another revision
             return Verdict.SUSPECTS, [_finding(inquiry, rivals[0]), replace(traced, fix=None)]

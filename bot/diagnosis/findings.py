@@ -11,7 +11,9 @@ from typing import Final
 from bot.autograd.events import Write
 from bot.autograd.guesses import CALLER_SAVES
 from bot.engine.sites import Site
-from bot.faults.companions import writes_of
+from bot.faults.checkers import AnyFault
+from bot.faults.companions import overwritten_saves, writes_of
+from bot.faults.fault import Misuse
 from bot.faults.overwritten import OverwrittenSave, views_to
 from bot.fixes import propose
 from bot.fixes.request import FixRequest, Refusal
@@ -27,6 +29,7 @@ from bot.source import SourceTree
 
 _SIGNS: Final = {"add_": "+=", "sub_": "-=", "mul_": "*=", "div_": "/=", "pow_": "**="}
 _INDEXES: Final = frozenset({"index", "indices", "mask", "condition"})
+NO_STRATEGY: Final = "The right edit depends on what the code is meant to train."
 _MAX_SHOWN_LINES: Final = 6
 _MAX_PLACES: Final = 8
 
@@ -81,13 +84,35 @@ def _between(fault: OverwrittenSave) -> list[Site]:
     return [*calls, *(view.site for view in views_to(fault.write.tensor)[-1:])]
 
 
+def _misuse_finding(
+    tree: SourceTree, fault: Misuse, companions: tuple[AnyFault, ...], torch: Version | None
+) -> Finding:
+    facts = Facts(writer=_writer(fault.write) if fault.write else "this line", torch=torch)
+    origin, backward = fault.origin, fault.backward
+    raises = backward.site if backward and not backward.assumed and fault.raised_at is backward.site else None
+    return Finding(
+        rule_for(fault.kind, facts).id,
+        place_of(tree, fault.site),
+        None,
+        facts,
+        place_of(tree, origin) if origin else None,
+        place_of(tree, raises) if raises else None,
+        also=places_of(tree, (one.site for one in companions), (fault.site, origin)),
+        guesses=fault.guesses,
+        error=fault.error,
+        needs=fault.needs,
+    )
+
+
 def finding_of(
     tree: SourceTree,
-    fault: OverwrittenSave,
-    companions: tuple[OverwrittenSave, ...],
+    fault: AnyFault,
+    companions: tuple[AnyFault, ...],
     torch: Version | None,
     report: Report | None,
 ) -> Finding:
+    if isinstance(fault, Misuse):
+        return _misuse_finding(tree, fault, companions, torch)
     facts, origin, write = facts_of(fault, torch), fault.origin, fault.write.site
     backward = fault.backward.site if fault.backward and not fault.backward.assumed else None
     return Finding(
@@ -98,7 +123,7 @@ def finding_of(
         place_of(tree, origin) if origin else None,
         place_of(tree, backward) if backward else None,
         places_of(tree, _between(fault), (write, fault.save.site, origin)),
-        places_of(tree, (one.site for one in writes_of((fault, *companions))), (write,)),
+        places_of(tree, (one.site for one in writes_of((fault, *overwritten_saves(companions)))), (write,)),
         guesses=fault.guesses,
         error=fault.error,
         needs=fault.needs,
@@ -110,13 +135,16 @@ def with_fix(
     finding: Finding,
     search: Search,
     entry: Entry,
-    fault: OverwrittenSave,
-    companions: tuple[OverwrittenSave, ...],
+    fault: AnyFault,
+    companions: tuple[AnyFault, ...],
     torch: Version,
     is_stated: bool,
     strategies: tuple[Strategy, ...] = (),
 ) -> Finding:
-    known, strategies = tuple(search.runs[entry].faults), strategies or load_rules()[finding.rule].strategies
+    if isinstance(fault, Misuse):
+        return replace(finding, no_fix_reason=NO_STRATEGY)
+    companions, known = overwritten_saves(companions), overwritten_saves(search.runs[entry].faults)
+    strategies = strategies or load_rules()[finding.rule].strategies
     rerun = partial(search.runner.rerun, entry, fault.trace)
     try:
         result = propose(FixRequest(search.tree, fault, companions, known, strategies, torch, is_stated, rerun))

@@ -180,6 +180,7 @@ def _run_function(vm: Machine, function: Function, args: Args, keywords: Keyword
     function.running += 1
     if function.recording is not None:
         vm.recording = function.recording
+    region, vm.region = vm.region, function.region or vm.region
     try:
         if isinstance(node, ast.Lambda):
             vm.spend(1)
@@ -191,7 +192,7 @@ def _run_function(vm: Machine, function: Function, args: Args, keywords: Keyword
         return returns[0][1] if len(returns) == 1 and type(returns[0][1]) is not Choice else vm.join(returns)
     finally:
         function.running -= 1
-        vm.frame, vm.path, vm.recording = outer, path, recording
+        vm.frame, vm.path, vm.recording, vm.region = outer, path, recording, region
         if starts_idling:
             if vm.imported.in_progress and vm.is_idling():
                 vm.imported.idle_decorators.add(node)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from bot.engine import unknowns
 from bot.engine.paths import Paths
-from bot.engine.sites import Loop
+from bot.engine.sites import Loop, Site
 from bot.engine.values import Args, Class, External, Function, Instance, Keywords, PyModule, Seq, Unknown, Value, number
 
 
@@ -81,6 +81,10 @@ class Hooks(Paths):
 
     def recording_in(self, manager: Value, /) -> bool | None:
         """What a `with` block sets the machine's `recording` switch to."""
+        return None
+
+    def region_in(self, manager: Value, /) -> Site | None:
+        """What such a block sets the machine's `region` to."""
         return None
 
     def is_at_stake(self, values: Args, /) -> bool:

@@ -47,10 +47,12 @@ def run_top_level(vm: Machine, module: PyModule, tree: ast.AST, body: list[ast.s
         frame.fixed_site = vm.site()
     vm.frame, vm.path, vm.loops, vm.recording = frame, ALWAYS, (), True
     idle_since, vm.idle_since, effort = vm.idle_since, None, vm.effort
+    region, vm.region = vm.region, None
     try:
         vm.run_block(body)
     finally:
         vm.frame, vm.path, vm.loops, vm.recording = outer
+        vm.region = region
         vm.idle_since = idle_since and idle_since + vm.effort - effort
 
 

@@ -112,6 +112,7 @@ class Machine(Hooks, ABC):
         self.frame = CallFrame(top.scope, top, Call("", "", NOWHERE, None), ALWAYS)
         self.loops: tuple[Iteration, ...] = ()
         self.recording = True  # the plug-in's switch; calls and `with` blocks restore it
+        self.region: Site | None = None  # the plug-in's marked block that is running; restored likewise
         self.order = self.steps = 0
         self.budget, self.guards.most_work = budget, budget * 4
         self.idle_since: int | None = None  # the effort at which a call began that has done nothing of interest yet

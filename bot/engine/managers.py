@@ -36,6 +36,7 @@ def run_with(vm: Machine, statement: ast.With, position: int = 0) -> None:
         vm.run_block(statement.body)
         return
     item, recording, path = statement.items[position], vm.recording, vm.path
+    region = vm.region
     manager = entered = vm.evaluate(item.context_expr)
     leave: Callable[[], object] | None = None
     try:
@@ -51,7 +52,7 @@ def run_with(vm: Machine, statement: ast.With, position: int = 0) -> None:
                 partial(vm.call_method, manager, "__exit__", [NONE] * 3),
             )
         elif (mode := vm.recording_in(manager)) is not None:
-            vm.recording = mode
+            vm.recording, vm.region = mode, vm.region_in(manager)
         if item.optional_vars is not None:
             vm.assign(item.optional_vars, entered)
         run_with(vm, statement, position + 1)
@@ -60,4 +61,4 @@ def run_with(vm: Machine, statement: ast.With, position: int = 0) -> None:
             leave()
             vm.path = left
     finally:
-        vm.recording = recording
+        vm.recording, vm.region = recording, region

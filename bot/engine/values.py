@@ -152,6 +152,7 @@ class Function(Value):
     class_scope: Scope | None = None  # where a method's defaults are evaluated
     binding: str = "method"  # or "static", "class", "property"
     recording: bool | None = None  # what a decorator sets the machine's switch to, for the call
+    region: Any = None  # the site of a decorator that makes the call a marked block
     running: int = 0  # its activations
 
 

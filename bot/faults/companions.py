@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from bot.autograd.events import Write
+from bot.faults.checkers import AnyFault
 from bot.faults.overwritten import OverwrittenSave
 from bot.model.kinds import Kind
 from bot.model.versions import Version
@@ -26,6 +27,26 @@ def companions_of(
         and other.cost <= fault.cost + 0.2
         and guards.cost(guards.both(fault.guard, other.guard)) <= base + 0.2
     )
+
+
+def met_with(fault: AnyFault, faults: Iterable[AnyFault], version: Version) -> tuple[AnyFault, ...]:
+    """The companions of a fault of any error, among those of the same error."""
+    if isinstance(fault, OverwrittenSave):
+        return companions_of(fault, overwritten_saves(faults), version)
+    guards = fault.trace.guards
+    return tuple(
+        other
+        for other in faults
+        if other is not fault
+        and other.error is fault.error
+        and version in other.versions
+        and other.cost <= fault.cost + 0.2
+        and guards.cost(guards.both(fault.guard, other.guard)) <= guards.cost(fault.guard) + 0.2
+    )
+
+
+def overwritten_saves(faults: Iterable[AnyFault]) -> tuple[OverwrittenSave, ...]:
+    return tuple(fault for fault in faults if isinstance(fault, OverwrittenSave))
 
 
 def writes_of(faults: Iterable[OverwrittenSave]) -> list[Write]:

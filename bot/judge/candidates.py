@@ -8,6 +8,8 @@ from bot.autograd.context import Context
 from bot.autograd.guesses import CALLER_SAVES
 from bot.autograd.ops import node_stem
 from bot.engine import costs
+from bot.faults.checkers import AnyFault
+from bot.faults.fault import Misuse
 from bot.faults.overwritten import OverwrittenSave
 from bot.faults.prediction import UNKNOWN_NODE
 from bot.judge import evidence as signs
@@ -15,6 +17,7 @@ from bot.judge.clues import Clues
 from bot.judge.evidence import Evidence
 from bot.judge.fit import best_reading
 from bot.judge.frames import passes_through
+from bot.judge.misuses import read_misuse, weigh_traceback
 from bot.judge.reach import Reach
 from bot.model.kinds import Kind
 from bot.model.report import PASTED
@@ -29,7 +32,7 @@ _SHORTEST_COPY: Final = 16
 
 
 class Candidate(NamedTuple):
-    fault: OverwrittenSave
+    fault: AnyFault
     entry: Entry
     version: Version
     evidence: Evidence
@@ -52,10 +55,13 @@ class Candidate(NamedTuple):
     def key(self) -> tuple[object, ...]:
         """Candidates with one key blame the same thing."""
         write = self.fault.write
-        return write.site.key, write.constructed.key if write.form == "flag" and write.constructed else None
+        return (
+            self.fault.site.key,
+            write.constructed.key if write and write.form == "flag" and write.constructed else None,
+        )
 
 
-def is_traced(fault: OverwrittenSave, clues: Clues) -> bool:
+def is_traced(fault: AnyFault, clues: Clues) -> bool:
     return any(passes_through(fault.site, frame) for frame in clues.traced_writes)
 
 
@@ -114,40 +120,53 @@ def _weigh_save(evidence: Evidence, fault: OverwrittenSave, clues: Clues) -> Non
             evidence.add(signs.OWN_FUNCTION)
 
 
-def _is_other_scripts_own(fault: OverwrittenSave, entry: Entry, context: Context) -> bool:
+def _is_other_scripts_own(fault: AnyFault, entry: Entry, context: Context) -> bool:
     """The write stands in one script, and the reporter says that they ran another."""
     if entry.kind != "script" or fault.site.path != entry.path or entry.path in (PASTED, *context.files):
         return False
     return any(path.endswith(".py") and context.commands_of(path) for path in context.files)
 
 
-def weigh(fault: OverwrittenSave, entry: Entry, clues: Clues, reach: Reach) -> Candidate:
-    evidence, version, _ = best_reading(fault, clues, has_real_sizes=entry.kind == "script")
-    candidate = Candidate(fault, entry, version, evidence)
+def _weigh_overwritten(evidence: Evidence, fault: OverwrittenSave, clues: Clues) -> None:
     _weigh_backward(evidence, fault, clues)
     if evidence.against >= signs.RULED_OUT:
-        return candidate
+        return
     _weigh_save(evidence, fault, clues)
     if clues.traced_writes:
         evidence.add(signs.TRACED if is_traced(fault, clues) else signs.NOT_TRACED)
     if fault.is_freed:
         evidence.add(signs.FREED_BUT_RETAINED if "retain-graph" in clues.report.tried else signs.FREED)
+
+
+def weigh(fault: AnyFault, entry: Entry, clues: Clues, reach: Reach) -> Candidate:
+    if isinstance(fault, Misuse):
+        evidence, version = read_misuse(fault, clues)
+        weigh_traceback(evidence, fault, clues)
+    else:
+        evidence, version, _ = best_reading(fault, clues, has_real_sizes=entry.kind == "script")
+        _weigh_overwritten(evidence, fault, clues)
+    candidate = Candidate(fault, entry, version, evidence)
+    if evidence.against >= signs.RULED_OUT:
+        return candidate
     evidence.signs += reach.of_entry(entry, trains=fault.backward is not None and not fault.backward.assumed)
     evidence.signs += reach.of_site(fault.site) if entry.kind != "script" or entry.through else ()
     applies = {
         signs.POINTED_AT: any(fault.is_at(*line) for line in clues.lines),
         signs.NOT_IMPORTED: reach.cannot_import(fault.site.path),
         signs.IN_ANOTHER_SCRIPT: _is_other_scripts_own(fault, entry, clues.context),
-        signs.ONLY_INFERENCE: entry.kind == "script" and not fault.trace.backwards and not fault.trace.exhausted,
+        signs.ONLY_INFERENCE: entry.kind == "script"
+        and isinstance(fault, OverwrittenSave)
+        and not (fault.trace.backwards or fault.trace.exhausted),
         signs.LATENT: bool(fault.needs),
     }
     evidence.signs += [sign for sign, holds in applies.items() if holds]
     return candidate
 
 
-def is_quoted(tree: SourceTree, fault: OverwrittenSave) -> bool:
+def is_quoted(tree: SourceTree, fault: AnyFault) -> bool:
     """Whether the pasted save and write are copied from a file of the repository, which is then to blame."""
-    sites = [site for site in (fault.write.site, fault.save.site) if site.path == PASTED]
+    other = fault.origin if isinstance(fault, Misuse) else fault.save.site
+    sites = [site for site in (fault.site, other) if site and site.path == PASTED]
     lines = [tree.lines(PASTED)[site.line - 1].partition("#")[0].strip() for site in sites]
     if sum(map(len, set(lines))) < _SHORTEST_COPY:
         return False

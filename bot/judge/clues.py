@@ -14,6 +14,7 @@ from bot.autograd.ops import node_stem
 from bot.engine.machine import Hints
 from bot.judge.frames import RepoFrame, is_in_a_library, map_frames
 from bot.judge.versions import torch_versions
+from bot.model.kinds import Wording
 from bot.model.report import ErrorMessage, Frame, Report
 from bot.model.versions import Version, parse_version
 from bot.source import SourceTree
@@ -25,7 +26,7 @@ _MOST_COPIES: Final = 4  # a line that stands in more places than this points at
 class Clues(NamedTuple):
     report: Report
     context: Context
-    backward_frames: tuple[RepoFrame, ...]
+    backward_frames: tuple[RepoFrame, ...]  # of the failing call, which for some errors is a write
     forward_frames: tuple[RepoFrame, ...]
     traced_writes: tuple[RepoFrame, ...]  # for each write of a pasted trace, its innermost line in the repository
     backward_is_ours: bool  # the innermost frame that is no library's is in the repository
@@ -33,6 +34,13 @@ class Clues(NamedTuple):
     save_is_foreign: bool  # anomaly mode shows the save in code that is not in the repository
     lines: tuple[tuple[str, int], ...]  # those that the report links, names or quotes
     torch: Version | None  # stated, or implied closely enough to word an explanation
+
+    @property
+    def ends_at_a_write(self) -> bool:
+        """Whether the traceback's last line is the write itself."""
+        wordings = self.report.error.wordings if self.report.error else ()
+        in_backward = any(frame.function == "backward" for frame in self.report.backward_frames)
+        return any(one.is_raised_at_a_write for one in wordings) and not (in_backward or self.backward_is_ours)
 
 
 def _named_files(tree: SourceTree, report: Report) -> tuple[str, ...]:
@@ -85,7 +93,9 @@ def _calls_backward(tree: SourceTree, frame: RepoFrame) -> bool:
 
 
 def clues_of(report: Report, tree: SourceTree) -> Clues:
-    backward = map_frames(tree, report.backward_frames, is_backward=True)
+    error = report.error or ErrorMessage()
+    ends_in_backward = not error.wordings or not error.wordings.isdisjoint((Wording.FREED_GRAPH, Wording.MOVED_LEAF))
+    backward = map_frames(tree, report.backward_frames, ends_in_backward)
     saving = report.traced.saved if report.traced and report.traced.saved else report.forward_frames
     saved = map_frames(tree, saving)
     forward = tuple(filter(None, saved))
@@ -93,7 +103,7 @@ def clues_of(report: Report, tree: SourceTree) -> Clues:
     is_foreign = _ends_outside(report.backward_frames, backward)
     ours = () if is_foreign else tuple(filter(None, backward))
     places = list(filter(None, map_frames(tree, report.places)))
-    if not ours and not is_foreign:
+    if not ours and not is_foreign and ends_in_backward:
         ours = tuple(place for place in places if _calls_backward(tree, place))[:1]
     files = _named_files(tree, report)
     commands = _commands(tree, report, files)
@@ -106,6 +116,7 @@ def clues_of(report: Report, tree: SourceTree) -> Clues:
         commands,
         tuple(size for size in (report.error and report.error.shape) or () if size),
         not _activation_in(report.error),
+        errors=frozenset({error.kind}),
     )
     return Clues(
         report,

@@ -79,6 +79,17 @@ SAME_SAVER: Final = _fit(-0.5, "anomaly mode names the op that saves it")
 OTHER_SAVER: Final = _fit(0.3)  # composite ops and CUDA kernels go by other names
 POINTED_AT: Final = _reach(-0.8, "the report links or quotes this line")
 
+# The errors without a fingerprint.
+SAME_WORDING: Final = _fit(0.0, "torch would word its error as the report does")
+OTHER_WORDING: Final = _fit(2.0, "torch would word its error differently", True)
+RAISED_HERE: Final = _reach(-2.0, "the traceback ends where torch would raise it")
+RAISED_NEARBY: Final = _reach(
+    -1.5, "the traceback ends in the same function, a few lines from where torch would raise it"
+)
+PER_LINE_OF_DRIFT: Final = _reach(0.1)
+RAISED_BELOW: Final = _fit(0.6)  # the traceback leads here, but would have to be cut off
+RAISED_ELSEWHERE: Final = _fit(2.5, "the traceback ends on another line", True)
+
 # Where the run started. These also order the queue.
 REPORTERS_OWN: Final = _reach(0.0)  # the pasted code, or the script that they ran
 PASTED_DEFINITION: Final = _reach(0.1)

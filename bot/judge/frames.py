@@ -21,6 +21,7 @@ class RepoFrame(NamedTuple):
     path: str
     line: int  # in the repository's revision, as near as can be told
     function: str | None
+    is_exact: bool = False  # the code that the frame shows stands on this line
 
 
 def _enclosing(module: ast.Module, name: str) -> list[tuple[int, int]]:
@@ -73,12 +74,17 @@ def map_frames(tree: SourceTree, frames: tuple[Frame, ...], is_backward: bool = 
             mapped.append(None)
         else:
             near = best[2]
-            mapped.append(RepoFrame(near, best[1], frame.function))
+            is_exact = bool(frame.code) and str(frame.code) in "".join(tree.lines(near)[best[1] - 1 : best[1]])
+            mapped.append(RepoFrame(near, best[1], frame.function, is_exact))
     return mapped[::-1]
 
 
 def is_in_a_library(frame: Frame) -> bool:
     return bool(_INSTALLED.search(frame.path) or re.search(r"torch[/_]", frame.path))
+
+
+def is_in_torch(frame: Frame) -> bool:
+    return "/torch/" in f"/{frame.path}"
 
 
 def passes_through(site: Site, frame: RepoFrame, drift: int = 0) -> bool:

@@ -15,7 +15,7 @@ from bot import limits
 from bot.autograd.events import Trace
 from bot.engine import costs
 from bot.engine.codebase import shared_folders
-from bot.faults.overwritten import OverwrittenSave, find_faults
+from bot.faults.checkers import CHECKERS, AnyFault, faults_in
 from bot.judge import evidence as signs
 from bot.judge import prospects
 from bot.judge.candidates import IN_TRAINING_LOOP, Candidate, is_quoted, weigh
@@ -24,9 +24,11 @@ from bot.judge.evidence import Sign
 from bot.judge.frames import RepoFrame
 from bot.judge.reach import Reach
 from bot.judge.verdict import WORST_RIVAL, answers, horizon_of
+from bot.model.kinds import Wording
 from bot.model.outcomes import Coverage, Outcome, Ruling
 from bot.model.report import PASTED, ErrorMessage
 from bot.search import reasons, scripts
+from bot.search.check import without_saves
 from bot.search.entries import CALLED_AS_MODULE, Entry, definitions_in, enclosing, entries_at, entry_for, script
 from bot.search.index import PossibleWrite
 from bot.search.notes import Run
@@ -43,6 +45,7 @@ _WIDER_IF_IT_FITS: Final = 0.1
 _CLOSE_HORIZON: Final = 1.3
 _CONFIG: Final = re.compile(r"\.(?:ya?ml|json)$|(?i:conf|cfg)")
 _WIDER: Final = 0.6
+_AFTER_A_WRITE: Final = (Wording.MOVED_LEAF, Wording.BASE_WRITTEN)
 
 
 def _weight(found: Iterable[Sign]) -> float:
@@ -58,7 +61,7 @@ class Inquiry(Guide):
         self._horizon = math.inf
         self._wanted: set[str] = set()
 
-    def _weigh(self, faults: list[OverwrittenSave], entry: Entry) -> list[Candidate]:
+    def _weigh(self, faults: list[AnyFault], entry: Entry) -> list[Candidate]:
         weighed = (weigh(fault, entry, self.clues, self.reach) for fault in faults)
         fitting = (one for one in weighed if one.evidence.against < signs.RULED_OUT)
         return [one for one in fitting if one.fault.site.path != PASTED or not is_quoted(self.tree, one.fault)]
@@ -71,7 +74,7 @@ class Inquiry(Guide):
         self._horizon = min([self._horizon, *map(horizon_of, found)])
 
     def is_settled(self, entry: Entry, trace: Trace) -> bool:
-        return any(answers(candidate) for candidate in self._weigh(find_faults(trace), entry))
+        return any(answers(candidate) for candidate in self._weigh(faults_in(trace, self.clues.context.errors), entry))
 
     def horizon(self) -> float:
         return self._horizon if self.search.steps > limits.LEAST_STEPS else math.inf
@@ -88,7 +91,9 @@ class Inquiry(Guide):
             )
         # A step whose optimizer is handed in means nothing without its caller.
         is_lone_step = ruling.outcome is Outcome.UNKNOWN and ".step()" in write.code
-        if against <= signs.UNTOLD_NODE.weight or is_lone_step:
+        # Without a fingerprint nothing fits before a caller has supplied the tensor, so the text has to tell.
+        is_promising = bool(self._error.wordings) and prospects.suits(write, self._error, self.search.outline)
+        if against <= signs.UNTOLD_NODE.weight or is_lone_step or is_promising:
             return _WIDER_IF_IT_FITS
         return None if ruling.outcome is Outcome.CONFIRMED else _WIDER
 
@@ -100,6 +105,8 @@ class Inquiry(Guide):
         for path in dict.fromkeys((*self.reach.anchors, *[PASTED] * (PASTED in self.tree))):
             self.search.add(signs.NAMED_FILE.weight * (path != PASTED), partial(self._add_checks, path))
         self.search.add(_WRITES, self._add_files)
+        if leads := CHECKERS[self._error.kind].leads:
+            self.search.add(signs.NAMED_FILE.weight, partial(self._add_leads, leads))
         self.search.add(_OTHER_STARTS, self._add_other_starts)
         self.search.drain()
         self._check_twins()
@@ -226,6 +233,24 @@ class Inquiry(Guide):
         for path in self.tree.python_paths:
             self.search.add(_weight(self.reach.of_file(path)) + prospects.BEST, partial(self._add_checks, path))
 
+    def _add_leads(self, pattern: re.Pattern[str]) -> None:
+        """Where no write is at fault, the functions that the checker asks for, and then their callers."""
+
+        def run(path: str, line: int, priority: float, level: int) -> None:
+            for entry in entries_at(self.tree, path, line)[:1]:
+                if entry.kind == "script":
+                    self._try(entry)
+                    continue
+                self._run_definition(entry)
+                for caller in self.search.callers(entry) if level < limits.CALLER_LEVELS else ():
+                    self.search.add(priority + _WIDER, partial(run, *caller, priority + _WIDER, level + 1))
+
+        paths = [path for path in self.tree.python_paths if pattern.search(self.tree.text(path))]
+        weighed = sorted((_weight(self.reach.of_file(path)), path) for path in paths)
+        lines = ((*one, line) for one in weighed for line in self.search.outline.matching_lines(one[1], pattern))
+        for priority, path, line in islice(lines, limits.LEADS):
+            self.search.add(priority, partial(run, path, line, priority, 1))
+
     def _add_checks(self, path: str) -> None:
         remoteness = 0.0 if path == PASTED else _weight(self.reach.of_file(path))
         for write in list(self.search.ledger.writes_in(path).values()):
@@ -300,4 +325,9 @@ class Inquiry(Guide):
         def otherwise(write: PossibleWrite) -> Ruling:
             return left if prospects.can_fit(write, self._error) else Ruling(Outcome.REFUTED, reasons.OTHER_MESSAGE)
 
-        return self.search.ledger.coverage((path for path in self.tree.python_paths if path != PASTED), otherwise)
+        paths = (path for path in self.tree.python_paths if path != PASTED)
+        if not self._error.wordings:
+            return self.search.ledger.coverage(paths, otherwise)
+        if not any(wording.is_raised_at_a_write or wording in _AFTER_A_WRITE for wording in self._error.wordings):
+            return Coverage()  # the writes say nothing about this message
+        return self.search.ledger.coverage(paths, otherwise, without_saves)

@@ -6,6 +6,7 @@ import re
 from typing import Final
 
 from bot.autograd.ops.table import nodes_that
+from bot.faults.checkers import CHECKERS
 from bot.judge.fit import INTEGRAL, reported_node
 from bot.model.report import ErrorMessage
 from bot.search.index import PossibleWrite
@@ -21,6 +22,7 @@ _KEEPS_NO_RESULT: Final = re.compile(
     r"= *(?:[\w.]*nn\.(?:\w+Norm|Linear|Conv|Embedding)|torch\.(?:cat|stack|zeros|ones))|\.clone\(\)$"
 )
 _LOOK_BACK: Final = 30
+_NEAR: Final = 6
 _CLASS_LINES: Final = 200
 _WEIGHT_SYNTAX: Final = {"step": 0.0, "ddp": 0.2, "load": 0.6}
 
@@ -59,14 +61,33 @@ def _may_be_a_weight(node: str | None) -> bool:
 
 def can_fit(write: PossibleWrite, error: ErrorMessage) -> bool:
     """What writes only weights and buffers cannot spoil a computed tensor."""
+    if error.wordings:
+        return CHECKERS[error.kind].near_writes is not None and write.syntax not in _WEIGHT_SYNTAX
     is_state = _may_be_a_weight(reported_node(error)) and (error.dtype not in INTEGRAL or write.syntax != "step")
     return is_state or write.syntax not in _WEIGHT_SYNTAX
+
+
+def _misfit_by_text(write: PossibleWrite, error: ErrorMessage, outline: Outline) -> float | None:
+    """For a message without a fingerprint: whether what makes such a tensor is named round the write."""
+    pattern, lines = CHECKERS[error.kind].near_writes, outline.lines(write.path)
+    if pattern is None or not can_fit(write, error):
+        return None
+    source = _last_assignment(lines, write)
+    if pattern.search(write.code) or (not source.startswith("def ") and pattern.search(source)):
+        return BEST
+    if _PLAIN_VALUE.search(source) and not source.startswith("def "):
+        return _PLAIN
+    is_near = any(map(pattern.search, lines[max(write.line - _NEAR, 0) : write.line + _NEAR]))
+    return _ORDINARY if is_near else _OTHER_SOURCE + _ACTIVATION_FLAG * (write.syntax == "flag")
 
 
 def misfit(write: PossibleWrite, error: ErrorMessage, outline: Outline) -> float | None:
     """None if it cannot give the message."""
     node, text = reported_node(error), outline.tree.text(write.path)
     total = _WITHOUT_TORCH * ("torch" not in text)
+    if error.wordings:
+        found = _misfit_by_text(write, error, outline)
+        return None if found is None else total + found
     if write.syntax in _WEIGHT_SYNTAX:
         total += _NOT_A_WEIGHT * (write.syntax == "step" and ".step()" not in write.code)  # most likely an environment
         return (

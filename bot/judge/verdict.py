@@ -6,7 +6,9 @@ import math
 from typing import Final, NamedTuple
 
 from bot.engine import costs
-from bot.faults.companions import companions_of
+from bot.engine.sites import Site
+from bot.faults.checkers import AnyFault
+from bot.faults.companions import met_with
 from bot.faults.overwritten import OverwrittenSave
 from bot.judge import evidence as signs
 from bot.judge.candidates import Candidate
@@ -31,13 +33,18 @@ WORST_RIVAL: Final = _WORST_LOCATED + _MARGIN
 
 class Cause(NamedTuple):
     candidate: Candidate
-    companions: tuple[OverwrittenSave, ...]
+    companions: tuple[AnyFault, ...]
     twins: tuple[Candidate, ...]
 
 
 def _statement(tree: SourceTree, candidate: Candidate) -> tuple[str, str]:
-    site = candidate.fault.write.site
-    return "".join(tree.lines(site.path)[site.line - 1].partition("#")[0].split()), candidate.fault.save.op
+    fault, site = candidate.fault, candidate.fault.site
+    code = "".join(tree.lines(site.path)[site.line - 1].partition("#")[0].split())
+    return code, fault.save.op if isinstance(fault, OverwrittenSave) else fault.kind
+
+
+def _blamed(fault: AnyFault) -> list[Site]:
+    return [write.site for write in fault.writes] if isinstance(fault, OverwrittenSave) else [fault.site]
 
 
 def causes_of(search: Search, ranked: list[Candidate]) -> list[Cause]:
@@ -48,9 +55,9 @@ def causes_of(search: Search, ranked: list[Candidate]) -> list[Cause]:
     remaining, causes = list(best.values()), list[Cause]()
     while remaining and len(causes) < _MAX_SUSPECTS:
         first, *rest = remaining
-        companions = companions_of(first.fault, search.runs[first.entry].faults, first.version)
-        covered = {write.site.key for fault in (first.fault, *companions) for write in fault.writes}
-        rest = [other for other in rest if other.fault.write.site.key not in covered]
+        companions = met_with(first.fault, search.runs[first.entry].faults, first.version)
+        covered = {site.key for fault in (first.fault, *companions) for site in _blamed(fault)}
+        rest = [other for other in rest if other.fault.site.key not in covered]
         text = _statement(search.tree, first)
         twins = [o for o in rest if _statement(search.tree, o) == text and o.fault.cost < _MOST_ASSUMED]
         causes.append(Cause(first, companions, tuple(twins)))
@@ -59,7 +66,7 @@ def causes_of(search: Search, ranked: list[Candidate]) -> list[Cause]:
 
 
 def _is_pasted(cause: Cause) -> bool:
-    return cause.candidate.fault.write.site.path == PASTED
+    return cause.candidate.fault.site.path == PASTED
 
 
 def _is_sound(candidate: Candidate) -> bool:

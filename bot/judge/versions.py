@@ -36,8 +36,10 @@ def torch_versions(report: Report) -> tuple[Version, ...]:
     name = (error.grad_fn if error else None) or ""
     frames = " ".join(frame.path for frame in report.backward_frames)
     modern: Version = (2, 1) if "autograd/graph.py" in frames else (1, 13)
-    if error is None or (error.shape is None and error.version is None and not name):
-        possible: list[Version] = [modern, (1, 7), (1, 0)]
+    if error is not None and error.wordings:
+        possible: list[Version] = [*error.releases] or [(1, 7) if "torch/tensor.py" in frames else modern]
+    elif error is None or (error.shape is None and error.version is None and not name):
+        possible = [modern, (1, 7), (1, 0)]
     elif (name and "Backward" not in name and "::" not in name) or error.hint == "enable-anomaly-check-nan":
         possible = [CURRENT_TORCH if name and "Backward" not in name else (2, 12)]
     elif name.startswith("AsStridedBackward0") or "autograd/graph.py" in frames:

@@ -114,7 +114,7 @@ class Diagnosis:
 
     @property
     def error(self) -> Error | None:
-        return Error.OVERWRITTEN_SAVE if self.report.detected else None
+        return self.report.error.kind if self.report.error else None
 
 
 @dataclass(frozen=True)

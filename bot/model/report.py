@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from bot.model.kinds import Error, Wording
+from bot.model.versions import Version
+
 PASTED = "<report>"  # the path under which code from the report is read
 
 
@@ -34,6 +37,9 @@ class ErrorMessage:
     version: int | None = None
     expected_version: int | None = None
     hint: str | None = None  # "enable-anomaly", "enable-anomaly-check-nan" or "backtrace-above"
+    kind: Error = Error.OVERWRITTEN_SAVE  # for any other, the fields above are empty
+    wordings: frozenset[Wording] = frozenset()
+    releases: tuple[Version, ...] = ()  # some that word it so, likeliest first; empty if current ones do
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,9 @@ class TracedSites:
 
 @dataclass(frozen=True)
 class Report:
-    error: ErrorMessage | None = None  # None: this error is not in the text
+    error: ErrorMessage | None = None  # None: none of the errors is in the text
     torch: str | None = None  # the version that fails, without a local tag
-    backward_frames: tuple[Frame, ...] = ()  # outermost first, library frames included
+    backward_frames: tuple[Frame, ...] = ()  # the failing call's, outermost first, library frames included
     forward_frames: tuple[Frame, ...] = ()  # anomaly mode's traceback of the op that saved the tensor
     anomaly_node: str | None = None  # the node in anomaly mode's header
     files: tuple[str, ...] = ()  # scripts, notebooks and configs named outside tracebacks

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from bot.model.diagnosis import Finding
+from bot.model.kinds import Error
 from bot.model.versions import CURRENT_TORCH, Version
 
 
@@ -13,6 +14,7 @@ class Options:
     torch: Version = CURRENT_TORCH
     unproven: bool = False  # also list the paths that rest on an assumption
     paths: tuple[str, ...] = ("",)  # files and folders, relative to the root; "" is all of it
+    errors: frozenset[Error] = frozenset(Error)
 
     def covers(self, path: str) -> bool:
         return any(not given or path == given or path.startswith(f"{given}/") for given in self.paths)

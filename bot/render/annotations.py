@@ -19,7 +19,11 @@ def paragraphs(alarm: Alarm) -> list[str]:
     finding, advice = alarm.finding, wording.advice_for(alarm.finding)
     saved = finding.saved_at
     parts = [f"This overwrites a tensor saved at {one_line(saved.path)}:{saved.line}." if saved else "This line fails."]
-    if origin := finding.origin:
+    if does := wording.roles(finding):
+        parts = [f"This {does.line}."]
+        if origin := finding.origin:
+            parts[0] += f" {one_line(origin.path)}:{origin.line} {does.origin}."
+    elif origin := finding.origin:
         parts[0] += f" The write is set up at {one_line(origin.path)}:{origin.line}."
     change = f"Fix ({finding.fix.safety}): {wording.sentence(finding.fix.summary)}" if finding.fix else advice.change
     caveats = " ".join(map(wording.sentence, finding.fix.caveats if finding.fix else ()))

@@ -59,6 +59,7 @@ def render_explanation(explanation: Explanation) -> str:
 def finding_json(finding: Finding) -> dict[str, Any]:
     return {
         "rule": finding.rule,
+        "error": finding.error,
         **_place(finding.write),
         "origin": finding.origin and _place(finding.origin),
         "saved_at": finding.saved_at and _place(finding.saved_at),

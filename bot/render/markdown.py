@@ -100,7 +100,9 @@ def _excerpt(finding: Finding) -> str:
     """The save and the write as one short block of code."""
     leads = "leads to the step" if finding.facts.writer == "step()" else "sets up the write"
     roles = [(finding.origin, leads), (finding.saved_at, "saves it"), (finding.write, "overwrites it")]
-    if finding.save_is_callers:
+    if does := wording.roles(finding):
+        roles = [(finding.origin, does.origin), (finding.write, does.line)]
+    elif finding.save_is_callers:
         roles[1] = (finding.saved_at, "is handed it")
     elif finding.saved_at and (finding.saved_at.path, finding.saved_at.line) == (
         finding.write.path,

@@ -16,6 +16,7 @@ from bot.model.diagnosis import Facts, FileChange, Finding, Fix, Place
 from bot.model.scan import Alarm, Scan
 from bot.render.annotations import paragraphs
 from bot.render.escape import one_line, visible
+from bot.render.wording import roles
 from bot.rulebook.rule import Rule
 from bot.rulebook.rules import explain, load_rules
 
@@ -60,12 +61,12 @@ def _rule(rule: Rule) -> _Object:
 
 
 def _result(alarm: Alarm, rule_index: int, seen: Counter[str]) -> _Object:
-    finding = alarm.finding
+    finding, does = alarm.finding, roles(alarm.finding)
     related = [
         (finding.saved_at, "saved here"),
-        (finding.origin, "set up here"),
+        (finding.origin, does.origin if does else "set up here"),
         (finding.backward_at, "needed by this backward"),
-        *((place, "also overwritten here") for place in finding.also),
+        *((place, "also fails here" if does else "also overwritten here") for place in finding.also),
     ]
     identity = _identity(finding)
     seen[identity] += 1

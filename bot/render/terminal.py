@@ -36,11 +36,12 @@ def print_diagnosis(
         _print_unlocated(page, diagnosis)
     elif diagnosis.verdict is Verdict.SUSPECTS:
         page.heading("suspects", "reading the source did not settle which line causes this.", "bold yellow")
+        page.say(wording.error_name(diagnosis))
         page.say(wording.where_else(diagnosis))
         for number, finding in enumerate(findings, 1):
             page.heading(f"suspect {number}", _claim(finding, "may overwrite"), "bold yellow")
             _print_finding(page, finding, diagnosis)
-        _print_tracer(page)
+        _print_tracer(page, diagnosis)
     else:
         _print_cause(page, findings[0], diagnosis)
     page.listing("What was run", wording.what_ran(findings, traced_here=traced_here))
@@ -108,6 +109,7 @@ def _print_cause(page: Page, finding: Finding, diagnosis: Diagnosis) -> None:
         page.heading(f"in {one_line(diagnosis.faulty_release or 'an earlier release')}", _claim(finding), "bold")
     else:
         page.heading(diagnosis.verdict.value, _claim(finding), "bold red")
+        page.say(wording.error_name(diagnosis))
         page.say(wording.otherwise(finding))
     _print_finding(page, finding, diagnosis)
 
@@ -128,25 +130,30 @@ def _print_finding(page: Page, finding: Finding, diagnosis: Diagnosis) -> None:
 def _print_unlocated(page: Page, diagnosis: Diagnosis) -> None:
     advice = wording.general_advice(diagnosis)
     page.heading("unlocated", "no line in this repository could be tied to this error.", "bold yellow")
+    page.say(wording.error_name(diagnosis))
     summary, reasons = wording.accounting(diagnosis.coverage)
     page.say(f"{summary} {wording.where_else(diagnosis)}".strip())
     page.listing("The commonest reasons", reasons)
     page.say(f"{advice.cause} {advice.change}")
-    _print_tracer(page)
+    _print_tracer(page, diagnosis)
     page.say(advice.why_now)
 
 
-def _print_tracer(page: Page) -> None:
+def _print_tracer(page: Page, diagnosis: Diagnosis) -> None:
+    if not wording.is_overwritten_save(diagnosis):
+        page.say(wording.how_to_find(diagnosis))
+        return
     page.say("**To find the line**, run your own command under the tracer:")
     page.block([Text("    inplace-doctor trace -- python train.py ARGS", "cyan")])
 
 
 def _print_frames(page: Page, finding: Finding, advice: wording.Advice) -> None:
+    does = wording.roles(finding)
     if finding.origin:
-        page.block(_frame(finding.origin, "set up here", "yellow"))
+        page.block(_frame(finding.origin, does.origin if does else "set up here", "yellow"))
     if finding.saved_at:
         page.block(_frame(finding.saved_at, "handed in here" if finding.save_is_callers else "saved here", "blue"))
-    page.block(_frame(finding.write, "overwritten here", "red"))
+    page.block(_frame(finding.write, does.line if does else "overwritten here", "red"))
     page.say(advice.cause)
     page.listing("The same run would then fail on", (Text(_where(place)) for place in finding.also))
 
@@ -168,6 +175,8 @@ def _print_fix(page: Page, finding: Finding, advice: wording.Advice, corrected: 
 
 def _claim(finding: Finding, verb: str = "overwrites") -> str:
     start = f"if your script calls {one_line(finding.if_called)}, " if finding.if_called else ""
+    if wording.roles(finding) and verb != "overwrites":
+        return start + wording.suspicion(finding, _where)
     if finding.saved_at is None or finding.save_is_callers:
         return start + wording.claim(finding, _where)
     return f"{start}{_where(finding.write)} {verb} a tensor saved at {_where(finding.saved_at)}"

@@ -7,9 +7,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from bot.model.diagnosis import Diagnosis, Finding, Place, Verdict
+from bot.model.kinds import Error
 from bot.model.outcomes import Coverage, Outcome
 from bot.render.escape import code, prose
-from bot.rulebook.rules import explain
+from bot.report.wordings import WORDINGS
+from bot.rulebook.rule import Roles
+from bot.rulebook.rules import explain, load_rules
 
 # How a rule's text would recommend each thing that a reporter can have tried.
 _RECOMMENDS = {
@@ -46,13 +49,15 @@ def blamed(diagnosis: Diagnosis) -> tuple[Finding, ...]:
 
 def advice_for(finding: Finding, tried: frozenset[str] = frozenset(), *, likely: bool = False) -> Advice:
     text = explain(finding.rule, finding.facts, likely=likely)
-    return Advice(text.cause, without_tried(text.change, tried), text.why_now)
+    change = without_tried(text.change, tried) if is_overwritten_save(finding) else text.change
+    return Advice(text.cause, change, text.why_now)
 
 
 def general_advice(diagnosis: Diagnosis) -> Advice:
     """What the message alone allows us to say."""
     text = explain(diagnosis.rule, diagnosis.facts, likely=True)
-    return Advice(text.cause, without_tried(text.change, diagnosis.report.tried), text.why_now)
+    change = without_tried(text.change, diagnosis.report.tried) if is_overwritten_save(diagnosis) else text.change
+    return Advice(text.cause, change, text.why_now)
 
 
 def without_tried(change: str, tried: frozenset[str]) -> str:
@@ -73,14 +78,44 @@ def without_tried(change: str, tried: frozenset[str]) -> str:
     return " ".join(kept)
 
 
+def is_overwritten_save(answer: Diagnosis | Finding) -> bool:
+    return answer.error is Error.OVERWRITTEN_SAVE
+
+
+def roles(finding: Finding) -> Roles | None:
+    """None for an overwritten save."""
+    return None if is_overwritten_save(finding) else load_rules()[finding.rule].roles
+
+
+def error_name(answer: Diagnosis | Finding) -> str:
+    """A sentence, for any error but the overwritten save."""
+    family = WORDINGS.get(answer.error) if answer.error else None
+    return f'This is torch\'s `{answer.error}` error: "{family.quote}".' if family else ""
+
+
+def how_to_find(diagnosis: Diagnosis) -> str:
+    """For any error but the overwritten save, which has the tracer."""
+    if diagnosis.error is Error.SECOND_BACKWARD and "anomaly-mode" not in diagnosis.report.tried:
+        return (
+            "**To find the line**, run once with `torch.autograd.set_detect_anomaly(True)`. "
+            "It adds the traceback of the operation whose graph was freed."
+        )
+    if diagnosis.report.backward_frames:
+        return ""
+    return "**To find the line**, add the whole traceback as text, and the command that you ran."
+
+
 def where_else(diagnosis: Diagnosis) -> str:
+    cause = "write" if is_overwritten_save(diagnosis) else "cause"
     if diagnosis.outside:
-        return "The traceback runs through code that is not in the repository, so the write may be there."
-    return "The write may be in your own changes." if diagnosis.report.own_changes else ""
+        return f"The traceback runs through code that is not in the repository, so the {cause} may be there."
+    return f"The {cause} may be in your own changes." if diagnosis.report.own_changes else ""
 
 
 def claim(finding: Finding, link: Callable[[Place], str]) -> str:
     """What the line does, without a full stop."""
+    if does := roles(finding):
+        return f"{link(finding.write)} {does.line}"
     if finding.saved_at is None:
         return f"{link(finding.write)} causes this error"
     if finding.save_is_callers:
@@ -89,6 +124,8 @@ def claim(finding: Finding, link: Callable[[Place], str]) -> str:
 
 
 def suspicion(finding: Finding, link: Callable[[Place], str]) -> str:
+    if does := roles(finding):
+        return f"{link(finding.write)} may be the line that {does.line}"
     if finding.saved_at is None or finding.save_is_callers:
         return claim(finding, link).replace(" causes ", " may cause ")
     return f"{link(finding.write)} may overwrite a tensor saved at {link(finding.saved_at)}"
@@ -101,6 +138,8 @@ def condition(finding: Finding) -> str:
 
 def otherwise(finding: Finding) -> str:
     """What is left where a condition does not hold."""
+    if finding.if_called and not is_overwritten_save(finding):
+        return "If it does not, the cause is somewhere else."
     return "If it does not, the write is somewhere else: `inplace-doctor trace` finds it." * bool(finding.if_called)
 
 

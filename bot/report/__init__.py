@@ -27,15 +27,17 @@ def parse_thread(title: str, posts: Sequence[Post]) -> Report:
 
 
 def mentions_error(text: str) -> bool:
-    """Whether torch's message is in `text`. Unrelated text is dismissed without loading the parser."""
+    """Whether one of torch's messages is in `text`. Unrelated text is dismissed without loading the parser."""
     from bot.report.phrase import may_hold_error
 
     if not may_hold_error(text):
         return False
     from bot.report.clean import clean, shorten
     from bot.report.message import find_messages
+    from bot.report.neighbours import find_neighbours
 
-    return bool(find_messages(clean(shorten(text))))
+    cleaned = clean(shorten(text))
+    return bool(find_messages(cleaned) or find_neighbours(cleaned))
 
 
 def decode_log(data: bytes) -> str:

@@ -134,7 +134,7 @@ def _read_shape(inside: str) -> tuple[int | None, ...] | None:
 
 def agree(first: ErrorMessage, second: ErrorMessage, on: Iterable[str] = _DETAILS) -> bool:
     """No detail that both state differs."""
-    if (first.unnamed and second.grad_fn) or (second.unnamed and first.grad_fn):
+    if first.kind is not second.kind or (first.unnamed and second.grad_fn) or (second.unnamed and first.grad_fn):
         return False
     pairs = ((getattr(first, name), getattr(second, name)) for name in on)
     return all(ours is None or theirs is None or ours == theirs for ours, theirs in pairs)
@@ -150,4 +150,5 @@ def fullest(candidates: Iterable[ErrorMessage]) -> ErrorMessage | None:
 
 
 def _stated(details: ErrorMessage) -> tuple[int, bool]:
-    return sum(getattr(details, name) is not None for name in _DETAILS), details.hint is not None
+    stated = sum(getattr(details, name) is not None for name in _DETAILS)
+    return stated + len(details.wordings) + bool(details.releases), details.hint is not None

@@ -10,6 +10,7 @@ from bot.report import claims
 from bot.report.clean import MAX_CHARACTERS, clean, shorten
 from bot.report.mentions import code_spans, command_lines, named_files, stated_settings, words_in
 from bot.report.message import find_messages, fullest, read_details
+from bot.report.neighbours import find_neighbours
 from bot.report.pasted_code import find_code
 from bot.report.patterns import Pattern
 from bot.report.tracebacks import read_tracebacks
@@ -33,6 +34,8 @@ def read_post(body: str, title: str = "", *, asked: bool = False) -> Report:
         )
     text, heading = clean(shorten(body)), clean(title[:_LONGEST_TITLE])
     messages, title_messages = find_messages(text), find_messages(heading)
+    if not messages and not title_messages:  # the overwritten save comes first, wherever it stands
+        messages, title_messages = find_neighbours(text), find_neighbours(heading)
     error = fullest(message.details for message in messages + title_messages)
     chosen = next((message for message in messages if message.details is error), messages[0] if messages else None)
     tracebacks = read_tracebacks(text, messages, chosen)
@@ -49,7 +52,7 @@ def read_post(body: str, title: str = "", *, asked: bool = False) -> Report:
     commands = command_lines(prose)
     files, places = named_files(rest + "\n\n" + heading_prose)
 
-    if error is not None and error.shape is None and not messages and (retold := _RETOLD.search(text)):
+    if error and not error.wordings and error.shape is None and not messages and (retold := _RETOLD.search(text)):
         error = fullest([error, read_details(text[retold.start() : retold.start() + 300])])
     solved = bool(messages) and not asked and not title_messages and claims.is_already_solved(text, messages)
     report = Report(

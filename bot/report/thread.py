@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import TypeVar
 
+from bot.model.kinds import Error
 from bot.model.report import Post, Report
 from bot.report.clean import MAX_CHARACTERS
 from bot.report.message import agree, fullest
@@ -70,7 +72,10 @@ def _read_people(title: str, posts: list[Post]) -> Report:
         return read_post(posts[index].body, "" if index else title, asked=bool(commands))
 
     suspects = [index for index, post in enumerate(posts) if index == 0 or may_hold_error(post.body)]
-    first = next((index for index in suspects[:MOST_POSTS] if read(index).detected), 0)
+    reports = (index for index in suspects[:MOST_POSTS] if read(index).detected)
+    first = next(reports, 0)
+    # `retain_graph=True` turns a second backward into an overwritten save, which is then what is left to answer.
+    first = next((index for index in chain([first], reports) if _is_overwritten_save(read(index))), first)
     # A log pasted with the command, or the tracer's block, is what someone wants read now.
     offered = [index for index, post in enumerate(posts) if index in commands or "inplace-doctor trace" in post.body]
     offered = [index for index in offered[-MOST_POSTS:] if index in commands or read(index).traced]
@@ -87,6 +92,10 @@ def _read_people(title: str, posts: list[Post]) -> Report:
     return replace(
         report, traced=next((each.traced for each in traces if each.traced and _same_failure(report, each)), None)
     )
+
+
+def _is_overwritten_save(report: Report) -> bool:
+    return report.error is not None and report.error.kind is Error.OVERWRITTEN_SAVE
 
 
 def _same_failure(report: Report, other: Report) -> bool:

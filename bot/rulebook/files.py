@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bot.model.kinds import Kind, Strategy
+from bot.model.kinds import Error, Kind, Strategy, Wording
 from bot.model.versions import Version, parse_version
-from bot.rulebook.rule import Conditions, Pattern, Rule, TorchRange, short_node
+from bot.rulebook.rule import Conditions, Pattern, Roles, Rule, TorchRange, short_node
 
 T = TypeVar("T")
 Reader = Callable[[Any], Any]
@@ -68,7 +69,10 @@ def _read_rule(folder: Path) -> Rule:
     path = folder / "rule.yml"
     try:
         data = yaml.load(_read_text(path), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        values = _mapping(data, _RULE, required=("id", "title", "kind", "signature", "strategies"))
+        values = _mapping(data, _RULE, required=("id", "title", "kind", "signature"))
+        needed = "strategies" if values["kind"].error is Error.OVERWRITTEN_SAVE else "roles"
+        if needed not in values:
+            raise _BadValueError("is required", needed)
     except yaml.YAMLError as error:
         raise RuleError(f"{path}: is not valid YAML: {error}") from error
     except _BadValueError as error:
@@ -79,7 +83,7 @@ def _read_rule(folder: Path) -> Rule:
     for example in (folder / "broken.py", folder / "fixed.py"):
         if not example.is_file():
             raise RuleError(f"{example}: is missing")
-    defaults: dict[str, Any] = {"torch": TorchRange(), "references": (), "when": Conditions()}
+    defaults: dict[str, Any] = {"torch": TorchRange(), "references": (), "strategies": (), "when": Conditions()}
     return Rule(folder=folder, **(defaults | values))
 
 
@@ -111,8 +115,8 @@ def _list_of(read: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
     return read_list
 
 
-def _one_of(choices: type[Kind] | type[Strategy]) -> Reader:
-    def read_choice(value: Any) -> Kind | Strategy:
+def _one_of(choices: type[StrEnum]) -> Reader:
+    def read_choice(value: Any) -> StrEnum:
         try:
             return choices(value)
         except ValueError:
@@ -184,6 +188,7 @@ _PATTERN: dict[str, Reader] = {
     "expected": _bounds,
     "writes": _bounds,
     "saved_by_other": _flag,
+    "wordings": _list_of(_one_of(Wording)),
     "shared": _flag,
 }
 _WHEN: dict[str, Reader] = {"savers": _list_of(_text), "writers": _list_of(_text), "signature": _flag}
@@ -196,4 +201,5 @@ _RULE: dict[str, Reader] = {
     "when": lambda value: Conditions(**_mapping(value, _WHEN)),
     "strategies": _list_of(_one_of(Strategy)),
     "references": _list_of(_url),
+    "roles": lambda value: Roles(**_mapping(value, {"line": _text, "origin": _text}, required=("line", "origin"))),
 }

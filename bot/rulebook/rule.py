@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from bot.model.kinds import Kind, Strategy
+from bot.model.kinds import Kind, Strategy, Wording
 from bot.model.report import Report
 from bot.model.versions import Version
 
@@ -43,6 +43,7 @@ class Pattern:
     expected: tuple[int, int | None] | None = None  # inclusive bounds of the expected version
     writes: tuple[int, int | None] | None = None  # inclusive bounds of actual minus expected
     saved_by_other: bool | None = None  # anomaly mode names another node than the message does
+    wordings: tuple[Wording, ...] | None = None  # the message has one of them; None is the overwritten save
     shared: bool = False  # other causes print this as often, so it never picks a rule by itself
 
     @property
@@ -51,7 +52,7 @@ class Pattern:
 
     def fits(self, report: Report) -> bool:
         error = report.error
-        if error is None:
+        if error is None or (error.wordings.isdisjoint(self.wordings) if self.wordings else error.wordings):
             return False
         node = short_node(error.grad_fn) if error.grad_fn else None
         saved_by_other = bool(node and report.anomaly_node and short_node(report.anomaly_node) != node)
@@ -99,6 +100,14 @@ class Explanation:
 
 
 @dataclass(frozen=True)
+class Roles:
+    """What a finding's lines do, each as the rest of a sentence. An overwritten save is worded without them."""
+
+    line: str
+    origin: str
+
+
+@dataclass(frozen=True)
 class Rule:
     id: str
     title: str
@@ -109,6 +118,7 @@ class Rule:
     references: tuple[str, ...]  # URLs
     when: Conditions
     folder: Path
+    roles: Roles | None = None
 
     def fits(self, report: Report) -> bool:
         return any(pattern.fits(report) for pattern in self.signature)

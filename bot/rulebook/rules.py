@@ -45,6 +45,9 @@ def rule_for_report(report: Report) -> Rule | None:
     ]
     most = max((conditions for conditions, _ in fitting), default=0)
     best = {rule for conditions, rule in fitting if conditions == most}
+    if report.error is not None and report.error.wordings:  # the error is known, so its commonest cause will do
+        own = [rule for rule in load_rules().values() if rule.kind.error is report.error.kind]
+        return next((rule for rule in own if rule in best), own[0])
     if len(best) == 1:
         return best.pop()
     kinds = {rule.kind for rule in best}

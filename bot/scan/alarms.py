@@ -8,7 +8,8 @@ from typing import Final
 
 from bot.autograd.context import Context
 from bot.diagnosis.findings import finding_of, with_fix
-from bot.faults.companions import companions_of
+from bot.faults.checkers import AnyFault
+from bot.faults.companions import met_with
 from bot.faults.overwritten import OverwrittenSave
 from bot.model.diagnosis import Finding
 from bot.model.scan import Alarm, Options
@@ -22,18 +23,17 @@ _UNPROVEN: Final = "No default or shipped configuration is known to lead here, s
 AlarmKey = tuple[object, ...]
 
 
-def alarm_key(fault: OverwrittenSave) -> AlarmKey:
+def alarm_key(fault: AnyFault) -> AlarmKey:
     """An in-place module has one flag to mend however often it is called, and one line can call several."""
     write = fault.write
-    return ("flag", write.constructed.key) if write.form == "flag" and write.constructed else write.site.key
+    return ("flag", write.constructed.key) if write and write.form == "flag" and write.constructed else fault.site.key
 
 
-def worth_an_alarm(
-    faults: list[OverwrittenSave], options: Options
-) -> Iterator[tuple[OverwrittenSave, tuple[str, ...]]]:
+def worth_an_alarm(faults: list[AnyFault], options: Options) -> Iterator[tuple[AnyFault, tuple[str, ...]]]:
     """The cheapest first, each with what it assumes."""
     for fault in sorted(faults, key=lambda fault: round(fault.cost, 1)):
-        is_scanned = any(site and options.covers(site.path) for site in (fault.site, fault.origin, fault.save.site))
+        saved = fault.save.site if isinstance(fault, OverwrittenSave) else None
+        is_scanned = any(site and options.covers(site.path) for site in (fault.site, fault.origin, saved))
         if is_scanned and is_plausible(fault) and (not (assumed := doubts(fault)) or options.unproven):
             yield fault, assumed
 
@@ -45,7 +45,7 @@ class Alarms:
         self.tree, self.options = tree, options
         self.ignored: set[AlarmKey] = set()
         self._found: dict[AlarmKey, tuple[Alarm, Entry]] = {}
-        self._search = Search(tree, Context((options.torch,)), Guide())
+        self._search = Search(tree, Context((options.torch,), errors=options.errors), Guide())
         for entry in entries:
             faults = self._search.run(entry).faults
             for fault, assumed in worth_an_alarm(faults, options):
@@ -57,11 +57,9 @@ class Alarms:
     def found(self) -> list[tuple[Alarm, Entry]]:
         return sorted(self._found.values(), key=lambda pair: (pair[0].finding.write.path, pair[0].finding.write.line))
 
-    def _add(
-        self, entry: Entry, fault: OverwrittenSave, faults: list[OverwrittenSave], assumed: tuple[str, ...]
-    ) -> None:
+    def _add(self, entry: Entry, fault: AnyFault, faults: list[AnyFault], assumed: tuple[str, ...]) -> None:
         key, torch = alarm_key(fault), self.options.torch
-        companions = companions_of(fault, (other for other in faults if alarm_key(other) == key), torch)
+        companions = met_with(fault, (other for other in faults if alarm_key(other) == key), torch)
         finding = finding_of(self.tree, fault, companions, torch, None)
         if is_ignored(self.tree, finding):
             self.ignored.add(key)

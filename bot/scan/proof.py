@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from typing import Final
 
 from bot.autograd import guesses
@@ -11,23 +12,43 @@ from bot.autograd.ops import lookup, node_stem
 from bot.engine import costs
 from bot.engine.guards import ALWAYS
 from bot.engine.sites import covers
+from bot.faults.checkers import AnyFault
+from bot.faults.fault import Misuse
 from bot.faults.overwritten import OverwrittenSave
 from bot.model.kinds import Kind
 
 NEEDS_GRADIENT: Final = "an argument needs a gradient"
 KEEPS_GRAPH: Final = "an earlier backward keeps the graph"
+GRADIENTS_ON: Final = "it is called while gradients are on"
 UNSETTLED: Final = "a path is taken that the source does not settle"
 _REDUCTIONS: Final = ("Mean", "Sum", "Loss", "Entropy", "WithLogits")  # as nodes are named
 _MOST_ASSUMED: Final = costs.OVERRIDE + costs.SHIPPED
 
 
-def is_plausible(fault: OverwrittenSave) -> bool:
-    return fault.cost <= _MOST_ASSUMED and fault.save.op != "unseen" and not fault.needs
+def is_plausible(fault: AnyFault) -> bool:
+    is_guessed = isinstance(fault, OverwrittenSave) and fault.save.op == "unseen"
+    return fault.cost <= _MOST_ASSUMED and not is_guessed and not fault.needs
 
 
-def doubts(fault: OverwrittenSave) -> tuple[str, ...]:
+def _doubts_of_misuse(fault: Misuse) -> Iterator[str]:
+    if not fault.is_certain:
+        yield UNSETTLED
+    if any(not one.assumed for one in fault.trace.backwards) or fault.site.stack()[0].call.function == "<module>":
+        return
+    # No script or training loop shows whether gradients are on. In a constructor they are, and `forward` is trained.
+    entered = fault.raised_at.stack()[0].call.function.rpartition(".")[2]
+    if entered not in ("__init__", "forward"):
+        yield GRADIENTS_ON
+    elif fault.tracked and not any(node.leaf for node in ancestors([(ALWAYS, node) for node in fault.tracked])):
+        yield NEEDS_GRADIENT
+
+
+def doubts(fault: AnyFault) -> tuple[str, ...]:
     """What is assumed beyond the defaults and the shipped configs. Nothing, for a proven fault."""
     found = [guess for guess in fault.guesses if guess != costs.OTHER_CONFIG]
+    if isinstance(fault, Misuse):
+        found += _doubts_of_misuse(fault)
+        return tuple(dict.fromkeys(found)) or ((UNSETTLED,) if fault.cost >= costs.GUESS else ())
     # A carried graph that is partly freed raises another error, so more likely we missed what resets the state.
     if fault.is_freed or (fault.kind is Kind.CARRIED_GRAPH and fault.backward and fault.backward.meets_freed):
         found.append(KEEPS_GRAPH)

@@ -53,7 +53,7 @@ class Yield(NamedTuple):
 class _Surveyor(Guide):
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.options = options
-        self.search = Search(tree, Context((options.torch,)), self)
+        self.search = Search(tree, Context((options.torch,), errors=options.errors), self)
         self._adapted: dict[Entry, Entry | None] = {}
         self._leads: list[tuple[AlarmKey, bool, Entry]] = []
         self._cut_short: set[Entry] = set()
@@ -90,7 +90,7 @@ class _Surveyor(Guide):
     def delay(self, write: PossibleWrite, ruling: Ruling, run: Run | None) -> float | None:
         """After a run, callers can prove a write only if there is some sign that it changes a tensor."""
         faults = run.faults_at(write.path, write.line) if run else []
-        is_tensor = any(fault.write.is_sure for fault in faults)
+        is_tensor = any(fault.write and fault.write.is_sure for fault in faults)
         return 1.0 if run is None or is_tensor or write.syntax in ("step", "ddp", "flag") else None
 
     def do(self, job: Job) -> Yield:

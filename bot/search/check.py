@@ -13,7 +13,8 @@ from bot.autograd.events import Target
 from bot.autograd.guesses import CALLER_SAVES, UNSEEN_OPTIMIZER
 from bot.engine import costs
 from bot.engine.sites import covers
-from bot.faults.overwritten import OverwrittenSave
+from bot.faults.checkers import AnyFault
+from bot.faults.fault import Misuse
 from bot.model.gaps import Gap, GapKind
 from bot.model.outcomes import Outcome, Ruling
 from bot.search import reasons
@@ -43,7 +44,7 @@ def statement_at(scope: ast.AST | None, line: int) -> ast.stmt | None:
     return None
 
 
-def ruling_for(fault: OverwrittenSave, is_reported: bool = False) -> Ruling:
+def ruling_for(fault: AnyFault, is_reported: bool = False) -> Ruling:
     """Only a report that fits can bear out a guess at what an unseen optimizer holds."""
     if CALLER_SAVES in fault.needs:
         return Ruling(Outcome.LATENT, reasons.IF_GIVEN_SAVED)
@@ -51,7 +52,15 @@ def ruling_for(fault: OverwrittenSave, is_reported: bool = False) -> Ruling:
         return Ruling(Outcome.LATENT, reasons.IF.format(fault.needs[0]))
     if UNSEEN_OPTIMIZER in fault.guesses and not is_reported:
         return Ruling(Outcome.LATENT, reasons.IF.format(UNSEEN_OPTIMIZER))
-    return Ruling(Outcome.CONFIRMED, reasons.FAILS)
+    return Ruling(Outcome.CONFIRMED, reasons.RAISES.format(fault.error) if isinstance(fault, Misuse) else reasons.FAILS)
+
+
+def without_saves(ruling: Ruling) -> Ruling:
+    """A check words its outcome for an overwritten save, and some of its grounds clear a write of that alone."""
+    if ruling.reason == reasons.NOT_SAVED:
+        return Ruling(Outcome.REFUTED, reasons.OTHER_MESSAGE)
+    is_open = ruling.reason in (reasons.IF_GIVEN_SAVED, reasons.IF_CALLED_BETWEEN, reasons.SETUP, reasons.UNCOUNTED)
+    return Ruling(Outcome.LATENT, reasons.IF_GIVEN_SUCH) if is_open else ruling
 
 
 def _unknown(write: PossibleWrite, reason: str, kind: GapKind, run: Run) -> Ruling:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Final
 
 from bot.engine.sites import covers
-from bot.faults.overwritten import OverwrittenSave
+from bot.faults.checkers import AnyFault
 from bot.model.outcomes import Coverage, Outcome, Ruling
 from bot.search.check import ruling_for
 from bot.search.index import PossibleWrite, ruling_by_syntax, writes_in
@@ -34,8 +34,10 @@ class Ledger:
         rulings.pop(context, None)
         rulings.update({context: ruling} if ruling else {})
 
-    def credit(self, fault: OverwrittenSave, is_reported: bool = False) -> None:
+    def credit(self, fault: AnyFault, is_reported: bool = False) -> None:
         """Any run may confirm a write, also one that the text did not give away."""
+        if fault.write is None:
+            return
         sites = [site for site in fault.causes if site.path in self._outline.tree and site.call.function]
         found = [one for site in sites for one in self.writes_in(site.path).values() if covers(site.node, one.line)]
         for site in () if found else sites[:1]:
@@ -49,7 +51,12 @@ class Ledger:
         rulings = self._rulings.get((write.path, write.line), {}).values()
         return min(rulings, key=lambda one: _WORST_FIRST.index(one.outcome)) if rulings else ruling_by_syntax(write)
 
-    def coverage(self, paths: Iterable[str], otherwise: Callable[[PossibleWrite], Ruling]) -> Coverage:
+    def coverage(
+        self,
+        paths: Iterable[str],
+        otherwise: Callable[[PossibleWrite], Ruling],
+        reword: Callable[[Ruling], Ruling] = lambda ruling: ruling,
+    ) -> Coverage:
         rulings = (self.ruling(one) or otherwise(one) for path in paths for one in self.writes_in(path).values())
-        counts = Counter((ruling.outcome, ruling.reason) for ruling in rulings)
+        counts = Counter((ruling.outcome, ruling.reason) for ruling in map(reword, rulings))
         return Coverage(tuple((outcome, reason, count) for (outcome, reason), count in counts.most_common()))

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Collection
 from functools import lru_cache
 
 from bot.autograd.events import Target, Trace
 from bot.engine.sites import covers
-from bot.faults.overwritten import OverwrittenSave, find_faults
+from bot.faults.checkers import AnyFault, faults_in
+from bot.model.kinds import Error
 from bot.search.entries import Entry
 
 
 class Run:
     """Of a trace without faults only the notes are kept, so that its graph can be freed."""
 
-    def __init__(self, entry: Entry, trace: Trace) -> None:
-        self.entry, self.faults = entry, find_faults(trace)
+    def __init__(self, entry: Entry, trace: Trace, errors: Collection[Error]) -> None:
+        self.entry, self.faults = entry, faults_in(trace, errors)
         self.steps, self.exhausted, self.pruned = trace.steps, trace.exhausted, trace.pruned
         self.files, self.config_count, self.gaps = trace.files, trace.config_count, tuple(trace.record.gaps)
         self.statements, self.functions, self.targets = trace.record.statements, trace.record.functions, trace.targets
@@ -35,7 +37,7 @@ class Run:
         is_partial = self.exhausted or self.pruned or self.gaps or self.unseen_calls
         return self.entry.kind == "script" and bool(self.backwards) and not is_partial
 
-    def faults_at(self, path: str, line: int) -> list[OverwrittenSave]:
+    def faults_at(self, path: str, line: int) -> list[AnyFault]:
         """The cheapest first."""
         found = (one for one in self.faults if one.is_at(path, line))
         return sorted(found, key=lambda fault: fault.cost)

@@ -113,7 +113,8 @@ class Search:
 
     def run(self, entry: Entry) -> Run:
         if entry not in self.runs:
-            run = self.runs[entry] = Run(entry, self.runner.run(entry, partial(self.guide.is_settled, entry)))
+            trace = self.runner.run(entry, partial(self.guide.is_settled, entry))
+            run = self.runs[entry] = Run(entry, trace, self.runner.context.errors)
             self.steps += run.steps + limits.STEPS_PER_RUN
             self.script_steps += run.steps * (entry.kind == "script")
             self._charge_parsing(run.files)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Final
 
 FAILS: Final = "it overwrites a tensor that a backward pass needs"
+RAISES: Final = "it leads to torch's `{}` error"
 
 IF_GIVEN_SAVED: Final = "it fails if the caller passes a tensor that is saved for the backward pass"
 IF_CALLED_BETWEEN: Final = "it fails if it runs between a forward pass and its backward pass"
+IF_GIVEN_SUCH: Final = "it depends on what the caller passes, or has done to the model"
 IF: Final = "it fails if {}"
 
 NO_TENSOR: Final = "what it changes is not a tensor"

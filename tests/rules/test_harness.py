@@ -9,7 +9,7 @@ from bot.model.versions import parse_version
 from bot.report import parse_report
 from bot.rulebook.rules import load_rules
 from bot.source import SourceTree
-from tests.programs.runner import ERROR, marked_lines, recorded_stderr, run
+from tests.programs.runner import marked_lines, recorded_stderr, run
 
 pytestmark = pytest.mark.parametrize("rule", load_rules().values(), ids=lambda rule: rule.id)
 
@@ -31,7 +31,8 @@ def real_report(rule):
 
 def test_broken_raises_this_error_exactly_within_the_rules_range(rule):
     outcome = run(rule.folder / "broken.py")
-    assert outcome.failed == (ERROR in outcome.stderr) == applies_here(rule), outcome.stderr
+    error = parse_report(outcome.stderr).error
+    assert outcome.failed == bool(error and error.kind is rule.kind.error) == applies_here(rule), outcome.stderr
 
 
 def test_fixed_runs(rule):

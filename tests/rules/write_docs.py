@@ -13,7 +13,7 @@ INTRODUCTION = """\
 
 # Rules
 
-A rule is one cause of the error. Each text below is what a report gets when only its message is known; once the line is
+A rule is one cause of an error. Each text below is what a report gets when only its message is known; once the line is
 found, the text names the operations involved. `inplace-doctor rules ID` prints the same in a terminal, and
 [Adding a rule](adding-a-rule.md) describes the files and the fix strategies.
 
@@ -28,6 +28,7 @@ def span(bounds):
 
 def describe(pattern):
     parts = [
+        pattern.wordings and "wording " + " or ".join(f"`{wording}`" for wording in pattern.wordings),
         pattern.nodes and "node " + ", ".join(f"`{node}`" for node in pattern.nodes),
         {True: "no node", False: "any node"}.get(pattern.unnamed),
         pattern.dtypes and "dtype " + " or ".join(pattern.dtypes),
@@ -47,7 +48,9 @@ def section(rule):
     rows = [
         ("Other causes print too" if pattern.shared else "Message", describe(pattern)) for pattern in rule.signature
     ]
-    rows.append(("Fixes, by preference", ", ".join(f"`{strategy}`" for strategy in rule.strategies)))
+    rows.insert(0, ("Error", f"`{rule.kind.error}`"))
+    if rule.strategies:
+        rows.append(("Fixes, by preference", ", ".join(f"`{strategy}`" for strategy in rule.strategies)))
     if recorded := recorded_stderr(rule.folder):
         rows.append(("Tested with", f"a message recorded on {recorded.splitlines()[0]}"))
     if rule.references:

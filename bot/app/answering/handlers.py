@@ -17,6 +17,7 @@ from bot.github import Forbidden, Gone, NotFound, Transient
 from bot.github.connect import connect
 from bot.github.repository import Repository
 from bot.model.diagnosis import Diagnosis, Verdict
+from bot.model.kinds import Error
 from bot.render.markdown import render_comment, render_nothing_to_read
 
 _MAX_PASSES = 4
@@ -208,6 +209,8 @@ def _why_not_speak(diagnosis: Diagnosis, needs_a_line: bool) -> str | None:
         return "not this error"
     if diagnosis.report.already_solved:
         return "the error is quoted as solved"
+    if diagnosis.error is not Error.OVERWRITTEN_SAVE and diagnosis.verdict not in _NAMES_A_LINE:
+        return "a neighbouring error, and no line is settled"
     if needs_a_line and diagnosis.verdict not in _NAMES_A_LINE:
         return "the configuration waits for a located cause"
     return None

@@ -4,16 +4,39 @@ from __future__ import annotations
 
 import ast
 import re
+from dataclasses import dataclass, replace
 from typing import Final
 
-from bot.autograd.events import Tensor
+from bot.autograd import graph
+from bot.autograd.events import Restriction, Tensor
 from bot.autograd.recorder import Recorder, native
 from bot.engine import containers, loops
 from bot.engine.natives import argument
-from bot.engine.values import NONE, Args, Bound, Const, Function, Instance, Keywords, Seq, Unknown, Value, constant
+from bot.engine.sites import Site
+from bot.engine.values import (
+    NONE,
+    Args,
+    Bound,
+    Choice,
+    Const,
+    Function,
+    Instance,
+    Keywords,
+    Seq,
+    Unknown,
+    Value,
+    constant,
+)
 
 _LAUNCHER: Final = re.compile(r"(?i)process|thread|engine|launch|spawn|run|map|submit|apply|optimize|agent")
-_HOOKS: Final = {"before": "<forward pre-hooks>", "after": "<forward hooks>"}
+_HOOKS: Final = {"before": "<forward pre-hooks>", "after": "<forward hooks>", "backward": "<full backward hooks>"}
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class _Registered(Value):
+    """A full backward hook. It is never run: what matters is that torch wraps the module's tensors for it."""
+
+    site: Site
 
 
 def _trains(vm: Recorder, value: Value) -> bool:
@@ -48,12 +71,27 @@ def _add_hook(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     hooks = members.setdefault(_HOOKS[constant(args[1])], Seq([], birth=vm.path))
     if isinstance(hooks, Seq):
         vm.record.changes += 1
-        hooks.items.append(argument(args, keywords, 2))
+        hooks.items.append(_Registered(vm.site()) if constant(args[1]) == "backward" else argument(args, keywords, 2))
     return hooks
 
 
 def _is_replacement(value: Value) -> bool:
     return isinstance(value, Tensor) or (isinstance(value, Seq) and value.kind == "tuple")
+
+
+def _wrapped(vm: Recorder, value: Value, hooks: Value | None) -> Value:
+    hook = hooks.items[0] if isinstance(hooks, Seq) and hooks.items else None
+    if not isinstance(hook, _Registered) or not vm.recording:
+        return value
+    if isinstance(value, Seq) and value.kind == "tuple":
+        return replace(value, items=[_wrapped(vm, item, hooks) for item in value.items])
+    if isinstance(value, Choice):
+        return vm.spread(value, lambda option: _wrapped(vm, option, hooks))
+    if not isinstance(value, Tensor) or graph.node_of(vm, value) is None:
+        return value
+    view = graph.view(vm, value, "view_as", "BackwardHookFunctionBackward", value.shape, True)
+    view.restriction = Restriction("hook", hook.site, view.order)
+    return view
 
 
 def call_with_hooks(vm: Recorder, module: Value, forward: Value, args: Args, keywords: Keywords) -> Value:
@@ -64,8 +102,9 @@ def call_with_hooks(vm: Recorder, module: Value, forward: Value, args: Args, key
         given = vm.likeliest(vm.call(hook, [module, Seq(args, "tuple")], {}))
         if _is_replacement(given):
             args = containers.present(vm, given) if isinstance(given, Seq) else [given]
-    result = vm.call(forward, args, keywords)
+    backward = members.get(_HOOKS["backward"])
+    result = vm.call(forward, [_wrapped(vm, one, backward) for one in args] if backward else args, keywords)
     for hook in list(after.items) if isinstance(after, Seq) else ():
         replacement = vm.call(hook, [module, Seq(args, "tuple"), result], {})
         result = replacement if _is_replacement(vm.likeliest(replacement)) else result
-    return result
+    return _wrapped(vm, result, backward) if backward else result

@@ -1,0 +1,78 @@
+"""The checker for a write to a restricted view, and for the use of one after its memory was written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Final
+
+from bot.autograd.events import Node, Restriction, Tensor, Trace, Write
+from bot.engine.guards import Guard
+from bot.engine.sites import Site
+from bot.faults.fault import Misuse, terms
+from bot.model.kinds import Error, Kind, Wording
+
+# A Function with several outputs is worded like `chunk`.
+_BY_MAKER: Final = {
+    "pieces": (Kind.PIECE_WRITE, {Wording.MULTIPLE_VIEWS}),
+    "function": (Kind.FUNCTION_VIEW_WRITE, {Wording.FUNCTION_VIEW, Wording.MULTIPLE_VIEWS}),
+    "hook": (Kind.FUNCTION_VIEW_WRITE, {Wording.FUNCTION_VIEW, Wording.MULTIPLE_VIEWS}),
+    "no_grad": (Kind.UNTRACKED_VIEW_WRITE, {Wording.UNTRACKED_VIEW}),
+    "inference_mode": (Kind.UNTRACKED_VIEW_WRITE, {Wording.UNTRACKED_VIEW}),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ViewWrite(Misuse):
+    error = Error.VIEW_WRITE
+
+    write: Write
+    view: Tensor  # the target, or the view that is read at `raised_at` after its base was written
+    restriction: Restriction
+
+    @property
+    def tracked(self) -> tuple[Node, ...]:
+        return tuple(filter(None, (self.view.node, self.write.node)))
+
+    @property
+    def site(self) -> Site:
+        return self.write.site
+
+    @property
+    def origin(self) -> Site | None:
+        """In a `Sequential` the view and the write share a line, which leaves the in-place module to name."""
+        places = [self.restriction.site, self.write.constructed]
+        if self.write.form == "flag" and self.restriction.maker != "pieces":
+            places = places[::-1]
+        return next((site for site in places if site and site.call.function and site.key != self.site.key), None)
+
+
+def _fault(trace: Trace, guard: Guard, write: Write, view: Tensor, read_at: Site | None = None) -> ViewWrite:
+    assert view.restriction is not None
+    kind, tails = _BY_MAKER[view.restriction.maker]
+    return ViewWrite(
+        kind,
+        **terms(trace, guard),
+        wordings=frozenset({Wording.BASE_WRITTEN if read_at else Wording.VIEW_WRITTEN, *tails}),
+        raised_at=read_at or write.site,
+        backward=None,
+        write=write,
+        view=view,
+        restriction=view.restriction,
+    )
+
+
+def find(trace: Trace) -> Iterator[ViewWrite]:
+    found: list[tuple[int, ViewWrite]] = []
+    for attempt in trace.attempts:
+        write = attempt.write
+        if write.tensor.restriction and attempt.is_recording and (attempt.target_needs_grad or attempt.sources):
+            found.append((write.order, _fault(trace, write.guard, write, write.tensor)))
+    refused = {fault.write for _, fault in found}
+    for use in trace.uses:
+        later = (one for one in use.tensor.storage.writes if use.tensor.order < one.order < use.order)
+        for write in later if use.action == "read" else ():
+            if write not in refused and (guard := trace.guards.both(write.guard, use.guard)):
+                found.append((use.order, _fault(trace, guard, write, use.tensor, use.site)))
+                break
+    return (fault for _, fault in sorted(found, key=lambda pair: pair[0]))

@@ -1,0 +1,8 @@
+id: input-overlaps-target
+title: A write whose input overlaps its target
+kind: self-overlap
+signature:
+  - wordings: [overlapping-input]
+roles:
+  line: writes to a tensor while it reads the same memory
+  origin: takes the part that is read

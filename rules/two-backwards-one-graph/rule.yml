@@ -1,0 +1,8 @@
+id: two-backwards-one-graph
+title: Two backward calls through one forward pass
+kind: shared-graph
+signature:
+  - {wordings: [freed-graph], shared: true}
+roles:
+  line: needs a graph that an earlier backward call has freed
+  origin: belongs to that earlier call

@@ -1,0 +1,8 @@
+import torch
+from torch import nn
+
+model = nn.Linear(4, 4)
+
+with torch.no_grad():
+    boxes = model(torch.randn(3, 4))
+boxes[:, 0] *= 2

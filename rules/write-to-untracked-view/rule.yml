@@ -1,0 +1,8 @@
+id: write-to-untracked-view
+title: A write to a view that was taken without gradients
+kind: untracked-view-write
+signature:
+  - wordings: [untracked-view]
+roles:
+  line: writes to a view that was taken while gradients were off, or to its base
+  origin: takes that view
