@@ -35,6 +35,7 @@ class Storage:
     writes: list[Write] = field(default_factory=list)
     last_tracked: Write | None = None
     inference: Site | None = None  # the `inference_mode` that it was made in
+    data_of: Tensor | None = None  # whose `.data` it stands for
 
     @property
     def is_state(self) -> bool:
@@ -155,6 +156,7 @@ class Attempt:
     is_recording: bool
     in_inference: bool
     leaf: Tensor | None  # the leaf that the target is, or is a view of
+    leaf_node: Node | None  # as they were then: `detach_()` or freezing may follow
     leaf_needs_grad: Guard
     target_needs_grad: bool
     sources: list[tuple[Guard, Node]]  # the nodes of what is written, where that needs a gradient

@@ -27,7 +27,7 @@ def pass_on(vm: Recorder, base: Tensor, view: Tensor) -> None:
 
 def note_read(vm: Recorder, view: Tensor, guard: Guard) -> None:
     writes = view.storage.writes
-    if writes and writes[-1].order > view.order:
+    if writes and view.restriction is not None and writes[-1].order > view.restriction.order:
         site = vm.site()
         vm.trace.uses.append(
             Use("read", view, site, vm.path if guard == ALWAYS else vm.guards.both(guard, vm.path), vm.tick())

@@ -89,6 +89,7 @@ def attribute(vm: Recorder, tensor: Tensor, name: str) -> Value | None:
         observers.observe(vm, tensor)
         data = graph.fresh(vm, tensor.shape, dtype=tensor.dtype, role="data")
         data.storage.is_uncounted, data.storage.inference = True, tensor.storage.inference
+        data.storage.data_of = tensor
         return data
     if name in ("T", "mT"):
         return functions.call_op(vm, "transpose", [tensor, Const(-2), Const(-1)], {})

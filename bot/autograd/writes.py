@@ -76,8 +76,9 @@ def note_attempt(
     whole = restrictions.whole_of(write.tensor)
     leaf = whole if whole.node is not None and whole.node.leaf is not None else None
     needs_grad |= write.tensor.restriction is not None and graph.node_of(vm, whole) is not None
-    attempt = Attempt(write, is_recording, bool(vm.region), leaf, whole.requires_grad, needs_grad, sources, part)
-    vm.trace.attempts.append(attempt)
+    vm.trace.attempts.append(
+        Attempt(write, is_recording, bool(vm.region), leaf, whole.node, whole.requires_grad, needs_grad, sources, part)
+    )
 
 
 def stepping(vm: Recorder) -> tuple[Instance, Site] | None:

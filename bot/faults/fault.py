@@ -56,6 +56,7 @@ class Misuse(Fault):
 
     wordings: frozenset[Wording]  # all that its message may hold, on any release
     raised_at: Site  # where the traceback ends, unless `backward` raises it
+    order: int  # when in the run
     backward: Backward | None  # the call that raises it, for some wordings or for all
     write: Write | None  # None: no write is at fault
 

@@ -36,8 +36,8 @@ class LeafWrite(Misuse):
         return made if is_seen and made.call.function and made.key != self.site.key else None
 
 
-def _comes_from_elsewhere(attempt: Attempt, leaf: Tensor) -> bool:
-    return any(not node.parents and node is not leaf.node for node in ancestors(attempt.sources))
+def _comes_from_elsewhere(attempt: Attempt) -> bool:
+    return any(not node.parents and node is not attempt.leaf_node for node in ancestors(attempt.sources))
 
 
 def _wordings(attempt: Attempt) -> frozenset[Wording]:
@@ -53,7 +53,7 @@ def find(trace: Trace) -> Iterator[LeafWrite]:
     reached: set[Node] | None = None
     for attempt in trace.attempts:
         write, leaf = attempt.write, attempt.leaf
-        if leaf is None or leaf.node is None:
+        if leaf is None or attempt.leaf_node is None:
             continue
         is_renorm = write.op == "renorm_" and write.module is not None and not attempt.is_recording
         versions = trace.versions.intersection(_RECORDED_RENORM) if is_renorm else trace.versions
@@ -61,7 +61,7 @@ def find(trace: Trace) -> Iterator[LeafWrite]:
             continue
         guard = guards.both(write.guard, attempt.leaf_needs_grad)
         assumed = [guesses.UNSEEN_TRAINABLE] * bool(leaf.storage.owner) + [guesses.RECORDS_RENORM] * is_renorm
-        moves = [move for move in trace.moves.get(leaf.node, ()) if move.order < write.order]
+        moves = [move for move in trace.moves.get(attempt.leaf_node, ()) if move.order < write.order]
         for move in moves:
             guard = guards.without(guard, move.guard) if move.copies else guard
         if not guard:
@@ -69,13 +69,14 @@ def find(trace: Trace) -> Iterator[LeafWrite]:
         assumed += [guesses.SAME_DEVICE] * any(guards.both(guard, move.guard) for move in moves)
         if reached is None:
             reached = set(ancestors([(ALWAYS, node) for one in trace.backwards for _, node in one.roots]))
-        needs_grad = _comes_from_elsewhere(attempt, leaf)
+        needs_grad = _comes_from_elsewhere(attempt)
         is_fill = needs_grad and not leaf.storage.is_state  # a copy or average of other weights is an edit
         yield LeafWrite(
             Kind.LEAF_FILL if is_fill else Kind.LEAF_EDIT,
             **terms(trace, guard, *assumed) | {"versions": versions},
             wordings=frozenset({Wording.MOVED_LEAF}) if is_renorm else _wordings(attempt),
             raised_at=write.site,
+            order=write.order,
             backward=next((one for one in trace.backwards if one.order > write.order), None),
             write=write,
             leaf=leaf,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 from bot.autograd import guesses, shapes
-from bot.autograd.events import Attempt, Backward, Tensor, Trace, Write, ancestors
+from bot.autograd.events import Attempt, Backward, Storage, Tensor, Trace, Write, ancestors
 from bot.engine.sites import Site
 from bot.engine.values import Slice, Value, constant
 from bot.faults.fault import Misuse, terms
@@ -42,6 +42,16 @@ class OverlappingWrite(Misuse):
         return self.other.site if is_apart else None
 
 
+def _views(tensor: Tensor) -> list[Tensor]:
+    """`.data` has a counter of its own, but the same strides."""
+    source = tensor.storage.data_of
+    return [*(_views(source) if source else ()), *views_to(tensor)]
+
+
+def _memory(tensor: Tensor) -> Storage:
+    return _memory(tensor.storage.data_of) if tensor.storage.data_of else tensor.storage
+
+
 def _count(shape: shapes.Shape) -> int | None:
     return None if shapes.rank(shape) is None or None in shape else math.prod(length or 0 for length in shape)
 
@@ -49,7 +59,7 @@ def _count(shape: shapes.Shape) -> int | None:
 def _repeats(expanded: Tensor, part: Tensor) -> bool | None:
     """Whether some memory stands for several elements of `part`. None: the sizes do not tell."""
     assert expanded.base is not None
-    before, after, views = expanded.base.shape, expanded.shape, views_to(part)
+    before, after, views = expanded.base.shape, expanded.shape, _views(part)
     later = views[views.index(expanded) + 1 :]
     if shapes.rank(before) is None or shapes.rank(after) is None:
         return None
@@ -86,9 +96,10 @@ def _is_everything(part: Value) -> bool:
 
 def _rows_of(tensor: Tensor) -> _Rows | None:
     """None where torch does not compare the two, as for a column, or where we cannot."""
-    found = _Rows(range(shapes.dimension(tensor.storage.first_shape, 0) or _LONG))
-    for view in views_to(tensor):
-        if view.view_op == "detach" or (view.view_op == "getitem" and all(map(_is_everything, view.key))):
+    found = _Rows(range(shapes.dimension(_memory(tensor).first_shape, 0) or _LONG))
+    for view in _views(tensor):
+        is_same = view.view_op in _EXPANDS and _repeats(view, view) is False
+        if is_same or view.view_op == "detach" or (view.view_op == "getitem" and all(map(_is_everything, view.key))):
             continue
         if found.layout:
             return None
@@ -115,8 +126,8 @@ def _overlaps(attempt: Attempt, operand: Tensor) -> bool:
         return False
     if op in _ALLOW_NO_ALIAS:  # a number that is assigned through a mask is filled in instead
         return len(write.operands) > 1 or operand.dtype != "bool"
-    is_broadcast = op == "setitem" and len(ours.rows) != len(theirs.rows)
-    return ours != theirs and not is_broadcast and (len(ours.rows) > 1 or len(theirs.rows) > 1)
+    is_broadcast = op == "setitem" and (len(ours.rows) != len(theirs.rows) or "row" in (ours.layout, theirs.layout))
+    return ours != theirs and not is_broadcast
 
 
 def _backward_through(trace: Trace, write: Write) -> Backward | None:
@@ -128,15 +139,17 @@ def find(trace: Trace) -> Iterator[OverlappingWrite]:
     late: list[OverlappingWrite] = []
     for attempt in trace.attempts:
         write, op = attempt.write, attempt.write.op.partition(".")[0]
-        expanded = next((view for view in views_to(write.tensor)[::-1] if view.view_op in _EXPANDS), None)
-        if expanded is None:
-            shared = (one for one in write.operands if one.storage is write.tensor.storage)
+        expanded = next((view for view in _views(write.tensor)[::-1] if view.view_op in _EXPANDS), None)
+        repeats = expanded is not None and _repeats(expanded, attempt.part)
+        if expanded is None or repeats is False:
+            shared = (one for one in write.operands if _memory(one) is _memory(write.tensor))
             if other := next((one for one in shared if _overlaps(attempt, one)), None):
                 yield OverlappingWrite(
                     Kind.SELF_OVERLAP,
                     **terms(trace, write.guard),
                     wordings=frozenset({Wording.OVERLAPPING_INPUT}),
                     raised_at=write.site,
+                    order=write.order,
                     backward=None,
                     write=write,
                     other=other,
@@ -144,14 +157,14 @@ def find(trace: Trace) -> Iterator[OverlappingWrite]:
             continue
         # These ops let the write through, and its backward makes one that does not.
         backward = _backward_through(trace, write) if op in _ALLOW_REPEATS else None
-        repeats = _repeats(expanded, attempt.part)
-        if op in _WRITE_NO_VALUES or repeats is False or (op in _ALLOW_REPEATS and backward is None):
+        if op in _WRITE_NO_VALUES or (op in _ALLOW_REPEATS and backward is None):
             continue
         fault = OverlappingWrite(
             Kind.EXPANDED_WRITE,
             **terms(trace, write.guard, *[guesses.REPEATS] * (repeats is None)),
             wordings=frozenset({Wording.REPEATED_ELEMENTS}),
-            raised_at=backward.site if backward else write.site,
+            raised_at=(backward or write).site,
+            order=(backward or write).order,
             backward=backward,
             write=write,
             other=expanded,

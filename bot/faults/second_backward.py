@@ -162,12 +162,14 @@ def _fault(
         kind, kept = Kind.HOISTED_GRAPH, []
     first_user = reaches[0][link][1] if link in reaches[0] else None
     first_read = _read_for(first_user, _loads(trace, link, first_user.order)) if first_user else None
-    is_unseen = all(node.name == "?" for node in freed)
+    assumed = [guesses.UNSEEN_FREES] * all(node.name == "?" for node in freed)
+    assumed += [guesses.UNSEEN_KEEPS] * (link.name == "?" and kind is not Kind.SHARED_GRAPH)
     return SecondBackward(
         kind,
-        **terms(trace, guard, *[guesses.UNSEEN_FREES] * is_unseen, reaching=later.reaching),
+        **terms(trace, guard, *assumed, reaching=later.reaching),
         wordings=frozenset({Wording.FREED_GRAPH}),
         raised_at=later.site,
+        order=later.order,
         backward=later,
         write=None,
         first=first,

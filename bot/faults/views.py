@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
 
-from bot.autograd.events import Node, Restriction, Tensor, Trace, Write
+from bot.autograd.events import Node, Restriction, Tensor, Trace, Use, Write
 from bot.engine.guards import Guard
 from bot.engine.sites import Site
 from bot.faults.fault import Misuse, terms
@@ -47,14 +46,15 @@ class ViewWrite(Misuse):
         return next((site for site in places if site and site.call.function and site.key != self.site.key), None)
 
 
-def _fault(trace: Trace, guard: Guard, write: Write, view: Tensor, read_at: Site | None = None) -> ViewWrite:
+def _fault(trace: Trace, guard: Guard, write: Write, view: Tensor, read: Use | None = None) -> ViewWrite:
     assert view.restriction is not None
     kind, tails = _BY_MAKER[view.restriction.maker]
     return ViewWrite(
         kind,
         **terms(trace, guard),
-        wordings=frozenset({Wording.BASE_WRITTEN if read_at else Wording.VIEW_WRITTEN, *tails}),
-        raised_at=read_at or write.site,
+        wordings=frozenset({Wording.BASE_WRITTEN if read else Wording.VIEW_WRITTEN, *tails}),
+        raised_at=(read or write).site,
+        order=(read or write).order,
         backward=None,
         write=write,
         view=view,
@@ -62,17 +62,17 @@ def _fault(trace: Trace, guard: Guard, write: Write, view: Tensor, read_at: Site
     )
 
 
-def find(trace: Trace) -> Iterator[ViewWrite]:
-    found: list[tuple[int, ViewWrite]] = []
+def find(trace: Trace) -> list[ViewWrite]:
+    found: list[ViewWrite] = []
     for attempt in trace.attempts:
         write = attempt.write
         if write.tensor.restriction and attempt.is_recording and (attempt.target_needs_grad or attempt.sources):
-            found.append((write.order, _fault(trace, write.guard, write, write.tensor)))
-    refused = {fault.write for _, fault in found}
+            found.append(_fault(trace, write.guard, write, write.tensor))
+    refused = {fault.write for fault in found}
     for use in trace.uses:
-        later = (one for one in use.tensor.storage.writes if use.tensor.order < one.order < use.order)
-        for write in later if use.action == "read" else ():
+        made = use.tensor.restriction.order if use.action == "read" and use.tensor.restriction else use.order
+        for write in (one for one in use.tensor.storage.writes if made < one.order < use.order):
             if write not in refused and (guard := trace.guards.both(write.guard, use.guard)):
-                found.append((use.order, _fault(trace, guard, write, use.tensor, use.site)))
+                found.append(_fault(trace, guard, write, use.tensor, use))
                 break
-    return (fault for _, fault in sorted(found, key=lambda pair: pair[0]))
+    return sorted(found, key=lambda fault: fault.order)

@@ -72,6 +72,9 @@ def read_tracebacks(text: str, messages: list[Message], chosen: Message | None) 
     marks = _marks(text, messages)
     found = find_frames(text, [position for position, _ in marks])
     runs = _runs(found, marks)
+    for run in runs if chosen and chosen.details.wordings else ():
+        if run.closed_by is _Mark.THIS_ERROR and run.opened_by is not _Mark.FORWARD:
+            run.opened_by = _Mark.START  # these errors can be raised in a `forward`, so only a header tells
     forward = [run for run in runs if run.is_forward]
     unrelated = (_Mark.OTHER_ERROR, _Mark.FORWARD_END)
     backward = [

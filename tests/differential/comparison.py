@@ -14,11 +14,12 @@ from bot.autograd.ops import node_stem
 from bot.engine import costs
 from bot.faults.overwritten import find_faults
 from bot.faults.prediction import UNKNOWN_NODE, predict
-from bot.report import mentions_error, parse_report
+from bot.report import parse_report
 from bot.search.entries import script
 from bot.search.runs import Runner
 from bot.source import SourceTree
 from tests.differential.generator import programs
+from tests.programs.runner import ERROR
 
 TORCH = tuple(int(part) for part in torch.__version__.split(".")[:2])
 _PATH = "program.py"
@@ -95,7 +96,7 @@ def _is_exact(predicted, node, shape, expected, writes):
 
 def compare(source):
     error = error_on_torch(source)
-    if error is not None and not mentions_error(str(error)):
+    if error is not None and ERROR not in str(error):
         return Comparison(source, Outcome.DISCARDED, f"{type(error).__name__}: {error}")
     fault = first_fault(source)
     if fault is None and error is None:
@@ -114,7 +115,7 @@ def compare(source):
     return Comparison(source, Outcome.COMPATIBLE if is_compatible else Outcome.WRONG_MESSAGE, detail)
 
 
-def compare_many(wanted, start):
+def compare_many(wanted, start, programs=programs, compare=compare):
     """Distinct programs, until `wanted` of them either pass or raise our error. Discarded ones are returned too."""
     found = {}
     kept = 0
@@ -136,7 +137,7 @@ def compare_many(wanted, start):
     return list(found.values())
 
 
-def reduced(comparison):
+def reduced(comparison, compare=compare):
     """The same outcome, from as few of the program's lines as deleting them one at a time leaves."""
     while True:
         before = comparison

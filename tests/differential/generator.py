@@ -203,6 +203,8 @@ class Block:
 
 
 class Program:
+    block = Block  # of the script
+
     def __init__(self, random):
         self.random, self.numbers = random, count()
         self.definitions, self.is_defining = [], False
@@ -249,7 +251,7 @@ class Program:
         return f"{title}()", layer
 
     def script(self):
-        random, block = self.random, Block(self, [])
+        random, block = self.random, self.block(self, [])
         for needs_grad in (False, True, random.random() < 0.5):
             name = self.name("x")
             block.emit(f"{name} = torch.randn({str(self.shape)[1:-1]}{', requires_grad=True' * needs_grad})")
@@ -303,8 +305,8 @@ class Program:
                 block.emit(f"{name}.{action}()")
 
 
-def write_program(random):
-    program = Program(random)
+def write_program(random, kind=Program):
+    program = kind(random)
     script = program.script()
     lines = [*program.definitions, *script]
     pair = ["class Pair:", "    def __init__(self, a, b):", "        self.a, self.b = a, b"]
