@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -22,11 +22,6 @@ native("torch.no_grad torch.autograd.no_grad")(_MODES[False].run)
 native("torch.enable_grad torch.autograd.enable_grad")(_MODES[True].run)
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class _Inference(Native):
-    site: Site | None = None
-
-
 @native("torch.inference_mode torch.autograd.inference_mode")
 def _inference_mode(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     site, mode = vm.site(), argument(args, keywords, 0, "mode", TRUE)
@@ -34,7 +29,8 @@ def _inference_mode(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     def decorate(vm: Recorder, args: Args, keywords: Keywords) -> Value:
         return replace(args[0], recording=False, region=site) if args and isinstance(args[0], Function) else manager
 
-    manager = _Inference(decorate, site=site)
+    manager = Native(decorate)
+    vm.inference_modes[manager] = site
     if isinstance(mode, Function):
         return decorate(vm, [mode], {})
     return _MODES[True] if isinstance(mode, Const) and mode.value is False else manager
@@ -42,14 +38,13 @@ def _inference_mode(vm: Recorder, args: Args, keywords: Keywords) -> Value:
 
 def region_of(vm: Recorder, manager: Value) -> Site | None:
     """The `inference_mode` that holds inside `with manager`."""
-    chosen = vm.likeliest(manager)
-    return None if vm.recording_in(manager) else chosen.site if isinstance(chosen, _Inference) else vm.region
+    return None if mode_of(vm, manager) else vm.inference_modes.get(vm.likeliest(manager), vm.region)
 
 
 def mode_of(vm: Recorder, manager: Value) -> bool:
     """Whether gradients are on inside `with manager`. In doubt they are, since that is where faults arise."""
     options = [option for _, option in vm.options(manager)]
-    others = [option for option in options if option is not _MODES[False] and not isinstance(option, _Inference)]
+    others = [option for option in options if option is not _MODES[False] and option not in vm.inference_modes]
     return any(option is _MODES[True] or vm.recording for option in others)
 
 

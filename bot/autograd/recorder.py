@@ -10,7 +10,7 @@ from bot.engine.codebase import Codebase
 from bot.engine.interpreter import Interpreter
 from bot.engine.natives import Natives
 from bot.engine.sites import Site
-from bot.engine.values import Function, Instance, Unknown
+from bot.engine.values import Function, Instance, Unknown, Value
 
 NATIVES: Final = Natives()
 native: Final = NATIVES.register
@@ -25,6 +25,7 @@ class Recorder(Interpreter):
         self.has_live_graph = False
         self.weights: dict[Unknown, Tensor] = {}  # one parameter stands for all those of an unseen model
         self.consumers: dict[Unknown, Save] = {}  # for a batch that an unseen model was given
+        self.inference_modes: dict[Value, Site] = {}  # where each such context manager was made
         self.inferred: dict[Unknown, Site] = {}  # what unseen code gave under this `inference_mode`
         self.command: tuple[str, ...] = context.command_for(script)
         self.config_rank = 0  # which of the plausible config files is read

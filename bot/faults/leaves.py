@@ -53,7 +53,7 @@ def find(trace: Trace) -> Iterator[LeafWrite]:
     reached: set[Node] | None = None
     for attempt in trace.attempts:
         write, leaf = attempt.write, attempt.leaf
-        if leaf is None or attempt.leaf_node is None:
+        if leaf is None or attempt.leaf_node is None or write.tensor.restriction:  # torch checks the view first
             continue
         is_renorm = write.op == "renorm_" and write.module is not None and not attempt.is_recording
         versions = trace.versions.intersection(_RECORDED_RENORM) if is_renorm else trace.versions

@@ -227,3 +227,12 @@ def test_a_private_repository_on_enterprise_server():
         Bot(github).say(issue, "maintainer", "/diagnose fix")
     assert "Pull request #2" in answer(issue)
     assert github.violations() == []
+
+
+@pytest.mark.parametrize(("verdict", "status"), [(Verdict.SUSPECTS, "silent"), (Verdict.LOCATED, "posted")])
+def test_a_neighbouring_error_is_answered_unasked_only_with_a_line(bot, repo, verdict, status):
+    issue = repo.open_issue(TITLE, "RuntimeError: Trying to backward through the graph a second time")
+    bot.analyst.verdict = verdict
+    assert bot.hear(issue).status == status
+    bot.say(issue, issue.author, "/diagnose")
+    assert "`second-backward`" in answer(issue)

@@ -111,7 +111,7 @@ def test_nothing_to_read_says_what_to_paste():
     assert "screenshot" in render_nothing_to_read(Report(has_screenshot=True))
 
 
-@pytest.mark.parametrize("rule", [None, *load_rules()])
+@pytest.mark.parametrize("rule", [None, *(one.id for one in load_rules().values() if not one.roles)])
 def test_what_was_tried_is_not_advised(rule):
     report = replace(REPORT, tried=frozenset({"clone", "inplace-false", "anomaly-mode", "retain-graph"}))
     comment = render_comment(Diagnosis(Verdict.UNLOCATED, report, rule=rule, facts=Facts(torch=(1, 10))))

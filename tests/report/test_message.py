@@ -156,8 +156,8 @@ def test_the_first_of_several():
     [
         "",
         "the critic loss gives an inplace error",
-        "RuntimeError: a leaf Variable that requires grad is being used in an in-place operation.",
-        "Output 0 of UnbindBackward is a view and its base or another view of its base has been modified inplace.",
+        "RuntimeError: cudnn RNN backward can only be called in training mode",
+        "I think this use case is ambiguous and error-prone.",
         "Is the gradient computation right? The checkpoint has not the expected version.",
         f"Thanks!\nSubject: Re: [o/r] {ERROR} (#3)",
         f"<!-- if you see {PHRASE}, read the FAQ -->\nThe download fails.",
