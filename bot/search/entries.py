@@ -80,9 +80,9 @@ def entries_at(tree: SourceTree, path: str, line: int) -> list[Entry]:
         entries.append(entry_for(path, outer))
     if len(nesting) > 1 and isinstance(nesting[-1], _Function):
         entries.append(entry_for(path, *nesting, bare=True))
-    return entries
+    return entries or [entry_for(path, outer)]
 
 
 def named_entry(entries: list[Entry]) -> Entry:
     """Of those for one line, the one whose name its callers use."""
-    return [entry for entry in entries if entry.kind != "bare"][-1]
+    return ([entry for entry in entries if entry.kind != "bare"] or entries)[-1]

@@ -5,8 +5,11 @@ import pytest
 from bot import doctor, limits
 from bot.engine import operators
 from bot.internal_errors import STRICT
+from bot.model.scan import Options
 from bot.report import parse_report
+from bot.scan.scanner import scan_tree
 from bot.search import reasons
+from bot.source import SourceTree
 from tests.diagnosis.support import BARE, ask, code, marked, message_in, stderr_of, tree_of
 
 
@@ -197,3 +200,9 @@ def test_a_guess_at_what_unread_code_saves_is_a_gap():
     source = "import vendor\n" + block("y = vendor.encode(self.fc(x)); y += 1  # overwrites; return y")
     ruling = explained({"block.py": source}).ruling
     assert (ruling.outcome, [gap.detail for gap in ruling.gaps]) == ("latent", [reasons.UNSEEN_SAVER])
+
+
+def test_a_write_in_a_class_within_a_class_is_checked():
+    source = b"class Outer:\n    class Inner:\n        table[0] = 1\n        def add(self, x):\n            x += 1\n"
+    tree = SourceTree.from_files({"nested.py": source})
+    assert scan_tree(tree, Options())[0].limits == ()
