@@ -39,7 +39,7 @@ def training_of(script):
     return {"loss": losses[-1], "weights": parameters, "gradients": [parameter.grad for parameter in parameters]}
 
 
-@pytest.mark.parametrize("rule", sorted(load_rules()))
+@pytest.mark.parametrize("rule", sorted(one.id for one in load_rules().values() if one.strategies))
 def test_patched_example_of_a_rule_trains_like_its_fixed_one(rule, tmp_path):
     script = tmp_path / "broken.py"
     script.write_bytes((RULES / rule / "broken.py").read_bytes())

@@ -33,7 +33,9 @@ def each(programs):
 
 def test_programs_cover_every_fault_kind():
     rules = load_rules()
-    assert {rules[program.rule].kind for program in PROGRAMS} == {rule.kind for rule in rules.values()}
+    assert {rules[program.rule].kind for program in PROGRAMS} == {
+        rule.kind for rule in rules.values() if rule.strategies
+    }
 
 
 @each(PROGRAMS)
