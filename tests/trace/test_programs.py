@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from bot.bundled import bundled
 from bot.report import parse_report
+from bot.rulebook.rules import load_rules
 from bot.trace import agent
 from tests.programs.runner import ERROR, PROGRAMS, marked_lines, recorded_stderr, run
 
-RULES = sorted(path.parent for path in bundled("rules").glob("*/broken.py"))
+RULES = sorted(rule.folder for rule in load_rules().values() if rule.kind.error == "overwritten-save")
 BROKEN = [program.script for program in PROGRAMS] + [rule / "broken.py" for rule in RULES]
 FIXED = [reference for program in PROGRAMS for reference in program.references] + [rule / "fixed.py" for rule in RULES]
 
