@@ -53,6 +53,11 @@ IMPORTED_FILES: Final = 2_000
 TRAINING_CALL_LEVELS: Final = 4
 GOAL_FILES: Final = 120  # searched for the calls that lead to training
 
+# Installed packages.
+PACKAGES: Final = 24
+SAMPLED_FILES: Final = 40  # from the top of a package, to tell whether it uses torch and what else it imports
+WORKAROUND_RERUNS: Final = 3  # for clones of arguments, and as many for flags
+
 # The engine.
 CALL_DEPTH: Final = 70
 RECURSION: Final = 4
@@ -78,5 +83,9 @@ REPEATS_PER_SAVE: Final = 3
 FREERS: Final = 3  # backward calls remembered for each node that they free
 TRACEBACK_DRIFT: Final = 8  # lines by which the reporter's copy of a function may differ
 LEADS: Final = 30  # functions that are run because their text suits an error that no write raises
+SHARING_STATEMENTS: Final = 20_000  # walked to prove that nothing else holds a tensor
+SHARING_RUNS: Final = 2  # to learn about code that the reported run does not get to
+SHARING_CALLER_LEVELS: Final = 4
 PATCH_RERUNS: Final = 5
 PATCH_STEPS: Final = 100_000  # for those together; two are always allowed
+PATCH_ARMS: Final = 6  # other branches of a training loop that are analysed and mended too

@@ -115,12 +115,19 @@ def _call(vm: Machine, node: ast.Call) -> Value:
     vm.steps += 1
     vm.record.calls.add(node)
     if type(receiver) is Choice and isinstance(func, ast.Attribute):
-        result = vm.spread(receiver, lambda one: vm.call_method(one, func.attr, list(args), dict(keywords)))
+        result = vm.spread(receiver, partial(_call_on, vm, node, func.attr, args, keywords))
     else:
+        vm.record.callees.append((node, callee))
         result = calls.call(vm, callee, args, keywords)
     if receiver is not None and isinstance(func, ast.Attribute) and func.attr[-1] == "_":
         rebind(vm, func.value, receiver, result)
     return result
+
+
+def _call_on(vm: Machine, node: ast.Call, name: str, args: Args, keywords: Keywords, receiver: Value) -> Value:
+    callee = objects.get_attribute(vm, receiver, name)
+    vm.record.callees.append((node, callee))
+    return calls.call(vm, callee, list(args), dict(keywords))
 
 
 def _keywords(vm: Machine, nodes: list[ast.keyword]) -> Keywords:
@@ -261,7 +268,9 @@ def rebind(vm: Machine, source: ast.expr, old: Value, new: Value) -> None:
     """Give the name that a write went through the write's result, so that only other aliases observe it."""
     if isinstance(source, ast.Name | ast.Attribute) and vm.is_same_object(old, new):
         if isinstance(source, ast.Attribute):
-            objects.store_attribute(vm, evaluate(vm, source.value), source.attr, new)
+            holder = evaluate(vm, source.value)
+            if not isinstance(holder, Instance) or source.attr in holder.members:  # a property stores nothing
+                objects.store_attribute(vm, holder, source.attr, new)
         elif source.id in vm.frame.scope.names:
             vm.bind_name(source.id, new)
 

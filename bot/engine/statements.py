@@ -159,10 +159,16 @@ def _condition(vm: Machine, statement: ast.If) -> Guard:
     return guard
 
 
+def _starts_with_constant(test: ast.expr) -> bool:
+    """`if False:` and `if 0 and ready:` switch code off for good."""
+    return _starts_with_constant(test.values[0]) if isinstance(test, ast.BoolOp) else isinstance(test, ast.Constant)
+
+
 def _opened(vm: Machine, statement: ast.If, holds: Guard) -> Guard:
     """People edit constants too. An arm that they close is opened if it holds a line that the run must get to."""
     path, (file, line) = vm.frame.call.path, vm.hints.insisted
-    lines = [*vm.shown_lines(path), *[line] * (file == path)]
+    optional = [at for where, at in vm.hints.also_run if where == path]
+    lines = [*vm.shown_lines(path), *optional, *[line] * (file == path)]
     closed = (
         statement.orelse
         if vm.guards.implies(vm.path, holds)
@@ -173,14 +179,13 @@ def _opened(vm: Machine, statement: ast.If, holds: Guard) -> Guard:
     if (
         not closed
         or not _spans(list(closed), lines)
-        or isinstance(statement.test, ast.Constant)
+        or _starts_with_constant(statement.test)
         or "__name__" in ast.dump(statement.test)
     ):
         return holds
-    is_shown = _spans(list(closed), vm.shown_lines(path))
-    guard = vm.conditions.setdefault(
-        (statement, "opened"), vm.assume(*((costs.DATA, "") if is_shown else (costs.OPAQUE, costs.EDITED)))
-    )
+    price = (costs.LIKELY, costs.OTHER_OPTION) if _spans(list(closed), optional) else (costs.OPAQUE, costs.EDITED)
+    price = (costs.DATA, "") if _spans(list(closed), vm.shown_lines(path)) else price
+    guard = vm.conditions.setdefault((statement, "opened"), vm.assume(*price))
     return guard if closed is statement.body else vm.guards.negate(guard)
 
 
