@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Final
 
+from bot import limits
 from bot.autograd import guesses
 from bot.autograd.context import Variant
 from bot.autograd.events import Trace
