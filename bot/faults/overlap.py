@@ -96,7 +96,8 @@ def _is_everything(part: Value) -> bool:
 
 def _rows_of(tensor: Tensor) -> _Rows | None:
     """None where torch does not compare the two, as for a column, or where we cannot."""
-    found = _Rows(range(shapes.dimension(_memory(tensor).first_shape, 0) or _LONG))
+    whole = next((view.base for view in _views(tensor) if view.base), tensor)
+    found = _Rows(range(shapes.dimension(whole.shape, 0) or _LONG))
     for view in _views(tensor):
         is_same = view.view_op in _EXPANDS and _repeats(view, view) is False
         if is_same or view.view_op == "detach" or (view.view_op == "getitem" and all(map(_is_everything, view.key))):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Final
 
-from bot.autograd.events import Node, Restriction, Tensor, Trace, Use, Write
+from bot.autograd.events import Backward, Node, Restriction, Tensor, Trace, Use, Write
 from bot.engine.guards import Guard
 from bot.engine.sites import Site
 from bot.faults.fault import Misuse, terms
@@ -46,7 +46,7 @@ class ViewWrite(Misuse):
         return next((site for site in places if site and site.call.function and site.key != self.site.key), None)
 
 
-def _fault(trace: Trace, guard: Guard, write: Write, view: Tensor, read: Use | None = None) -> ViewWrite:
+def _fault(trace: Trace, guard: Guard, write: Write, view: Tensor, read: Use | Backward | None = None) -> ViewWrite:
     assert view.restriction is not None
     kind, tails = _BY_MAKER[view.restriction.maker]
     return ViewWrite(
@@ -55,7 +55,7 @@ def _fault(trace: Trace, guard: Guard, write: Write, view: Tensor, read: Use | N
         wordings=frozenset({Wording.BASE_WRITTEN if read else Wording.VIEW_WRITTEN, *tails}),
         raised_at=(read or write).site,
         order=(read or write).order,
-        backward=None,
+        backward=read if isinstance(read, Backward) else None,
         write=write,
         view=view,
         restriction=view.restriction,
@@ -69,10 +69,13 @@ def find(trace: Trace) -> list[ViewWrite]:
         if write.tensor.restriction and attempt.is_recording and (attempt.target_needs_grad or attempt.sources):
             found.append(_fault(trace, write.guard, write, write.tensor))
     refused = {fault.write for fault in found}
-    for use in trace.uses:
-        made = use.tensor.restriction.order if use.action == "read" and use.tensor.restriction else use.order
-        for write in (one for one in use.tensor.storage.writes if made < one.order < use.order):
+    reads: list[tuple[Tensor, Use | Backward]] = [(use.tensor, use) for use in trace.uses if use.action == "read"]
+    # To unpack a saved view is to read it, so this error then takes the place of the overwritten save's.
+    reads += [(save.tensor, one) for one in trace.backwards for save, _, _ in one.spoiled if save.tensor.node]
+    for view, use in reads:
+        made = view.restriction.order if view.restriction else use.order
+        for write in (one for one in view.storage.writes if made < one.order < use.order):
             if write not in refused and (guard := trace.guards.both(write.guard, use.guard)):
-                found.append(_fault(trace, guard, write, use.tensor, use))
+                found.append(_fault(trace, guard, write, view, use))
                 break
     return sorted(found, key=lambda fault: fault.order)
