@@ -8,7 +8,9 @@ from itertools import chain
 from typing import Final
 
 from bot.diagnosis.findings import place_of, with_fix
-from bot.faults.overwritten import OverwrittenSave
+from bot.faults.checkers import AnyFault
+from bot.faults.companions import overwritten_saves
+from bot.faults.fault import Misuse
 from bot.fixes import propose_for_line
 from bot.fixes.diff import unified_diff
 from bot.fixes.request import FixRequest, Refusal
@@ -39,7 +41,7 @@ def with_upstream(dependency: Dependency, fix: Fix | Refusal) -> Dependency:
     return replace(dependency, upstream=replace(fix, diff=unified_diff(changes), changes=()))
 
 
-def with_dependency(finding: Finding, tree: SourceTree, fault: OverwrittenSave) -> Finding:
+def with_dependency(finding: Finding, tree: SourceTree, fault: AnyFault) -> Finding:
     path = finding.write.path
     if not is_installed(path):
         return finding
@@ -57,14 +59,16 @@ def with_own_fix(
     finding: Finding,
     search: Search,
     entry: Entry,
-    fault: OverwrittenSave,
-    companions: tuple[OverwrittenSave, ...],
+    fault: AnyFault,
+    companions: tuple[AnyFault, ...],
     torch: Version,
     is_stated: bool,
 ) -> Finding:
     """As `with_fix`, with what would change a package set aside for its maintainers."""
     attempt = partial(with_fix, finding, search, entry, fault, companions, torch, is_stated)
     best, dependency = attempt(), with_dependency(finding, search.tree, fault).dependency
+    if isinstance(fault, Misuse):
+        return replace(best, dependency=dependency)
     if dependency is None and True not in _sides(best.fix):
         return best
     if _sides(best.fix) == {False} and dependency:
@@ -82,7 +86,7 @@ def with_own_fix(
         own = fix_within(installed=False)
         return replace(finding, fix=own, no_fix_reason=None if own else _ONLY_IN_A_PACKAGE)
     rerun = partial(search.runner.rerun, entry, fault.trace)
-    known = tuple(search.runs[entry].faults)
+    known, companions = overwritten_saves(search.runs[entry].faults), overwritten_saves(companions)
     request = FixRequest(search.tree, fault, companions, known, strategies, torch, is_stated, rerun)
     way_round = change_call(request) or fix_within(installed=False) or _copies(request)
     has_option = isinstance(way_round, Fix) and way_round.strategy is Strategy.DROP_FLAG
