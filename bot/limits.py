@@ -86,6 +86,7 @@ LEADS: Final = 30  # functions that are run because their text suits an error th
 SHARING_STATEMENTS: Final = 20_000  # walked to prove that nothing else holds a tensor
 SHARING_RUNS: Final = 2  # to learn about code that the reported run does not get to
 SHARING_CALLER_LEVELS: Final = 4
+PATCH_SEQUELS: Final = 4  # further errors that one patch goes on to mend
 PATCH_RERUNS: Final = 5
 PATCH_STEPS: Final = 100_000  # for those together; two are always allowed
 PATCH_ARMS: Final = 6  # other branches of a training loop that are analysed and mended too

@@ -15,8 +15,8 @@ from bot.faults.checkers import AnyFault
 from bot.faults.companions import overwritten_saves, writes_of
 from bot.faults.fault import Misuse
 from bot.faults.overwritten import OverwrittenSave, views_to
-from bot.fixes import propose
-from bot.fixes.request import FixRequest, Refusal
+from bot.fixes import propose, propose_for_misuse
+from bot.fixes.request import FixRequest, Refusal, Run
 from bot.internal_errors import gap_for
 from bot.model.diagnosis import Facts, Finding, Fix, Place
 from bot.model.kinds import Strategy
@@ -29,7 +29,6 @@ from bot.source import SourceTree
 
 _SIGNS: Final = {"add_": "+=", "sub_": "-=", "mul_": "*=", "div_": "/=", "pow_": "**="}
 _INDEXES: Final = frozenset({"index", "indices", "mask", "condition"})
-NO_STRATEGY: Final = "The right edit depends on what the code is meant to train."
 _MAX_SHOWN_LINES: Final = 6
 _MAX_PLACES: Final = 8
 
@@ -141,13 +140,14 @@ def with_fix(
     is_stated: bool,
     strategies: tuple[Strategy, ...] = (),
 ) -> Finding:
-    if isinstance(fault, Misuse):
-        return replace(finding, no_fix_reason=NO_STRATEGY)
     companions, known = overwritten_saves(companions), overwritten_saves(search.runs[entry].faults)
     strategies = strategies or load_rules()[finding.rule].strategies
-    rerun = partial(search.runner.rerun, entry, fault.trace)
+    run = Run(search.tree, torch, is_stated, partial(search.runner.rerun, entry, fault.trace))
     try:
-        result = propose(FixRequest(search.tree, fault, companions, known, strategies, torch, is_stated, rerun))
+        if isinstance(fault, Misuse):
+            result = propose_for_misuse(run, fault)
+        else:
+            result = propose(FixRequest(run.tree, fault, companions, known, strategies, *run[1:]))
     except Exception as error:
         result = Refusal(f"While it made the patch, {gap_for(error).detail}.")
     return replace(finding, fix=result) if isinstance(result, Fix) else replace(finding, no_fix_reason=result.reason)

@@ -10,6 +10,7 @@ from bot.autograd import guesses
 from bot.autograd.context import Variant
 from bot.autograd.events import Trace
 from bot.engine import costs
+from bot.faults.fault import Fault
 from bot.faults.overwritten import OverwrittenSave, find_faults
 from bot.fixes import reach
 from bot.fixes.plan import place_in_words
@@ -116,5 +117,8 @@ def find_fix(request: FixRequest) -> Fix | Refusal:
     completion = _Completion(request, result)
     completion.cover_arms()
     completion.cover_current_torch()
-    guessed = [f"It rests on the guess that {guess}." for guess in fault.guesses if guess in _BLIND_GUESSES]
-    return fix_from(request.tree, completion.tree, completion.plans, [*guessed, *completion.caveats])
+    return fix_from(request.tree, completion.tree, completion.plans, [*guesses_behind(fault), *completion.caveats])
+
+
+def guesses_behind(fault: Fault) -> list[str]:
+    return [f"It rests on the guess that {guess}." for guess in fault.guesses if guess in _BLIND_GUESSES]

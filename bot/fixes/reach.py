@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import Final
 
+from bot.autograd.events import Trace
 from bot.engine import costs
 from bot.engine.sites import Site
 from bot.faults.overwritten import OverwrittenSave
@@ -18,7 +19,7 @@ from bot.model.versions import CURRENT_TORCH
 WHOLE_LOOP: Final = (Kind.EARLY_STEP, Kind.CARRIED_GRAPH)
 _NOT_IN_FORWARD: Final = (*WHOLE_LOOP, Kind.DDP_BROADCAST, Kind.PARAMETER_WRITE)
 _NO_TENSORS: Final = frozenset({"self", "torch", "F", "nn"})
-_CHOICES: Final = (costs.OTHER_OPTION, costs.OTHER_CONFIG, costs.UNRESOLVED, costs.EDITED, costs.EXCEPTION)
+CHOICES: Final = (costs.OTHER_OPTION, costs.OTHER_CONFIG, costs.UNRESOLVED, costs.EDITED, costs.EXCEPTION)
 
 
 def is_in_forward(fault: OverwrittenSave) -> bool:
@@ -46,7 +47,7 @@ def in_other_arms(reported: OverwrittenSave, faults: Iterable[OverwrittenSave]) 
         if fault is not reported
         and is_in_forward(fault)
         and not touched.isdisjoint(map(_definition, (sites_of(fault)[0], fault.write.site)))
-        and set(fault.guesses) <= {*_CHOICES, *reported.guesses}
+        and set(fault.guesses) <= {*CHOICES, *reported.guesses}
         and not fault.is_freed
     ]
 
@@ -77,6 +78,13 @@ def _variables(statement: ast.stmt) -> set[str]:
     """The names in it, but for those that only lead to a function."""
     called = {dotted(part.func) for part in ast.walk(statement) if isinstance(part, ast.Call)}
     return (read_names(statement) | bound_names(statement)) - called - _NO_TENSORS
+
+
+def writes_not_run(site: Site, trace: Trace) -> tuple[tuple[str, int], ...]:
+    """In the same function."""
+    statements = (part for part in in_scope(site.call.definition) if isinstance(part, SIMPLE_STATEMENTS))
+    skipped = (part for part in statements if part not in trace.record.statements)
+    return tuple((site.path, part.lineno) for part in skipped if any(_written_names(part)))
 
 
 def arms_not_run(fault: OverwrittenSave, is_write_kept: bool) -> dict[tuple[str, int], bool]:

@@ -25,5 +25,14 @@ class FixRequest(NamedTuple):
     variant: Variant = AS_REPORTED
 
 
+class Run(NamedTuple):
+    """The reported run, whichever error it raised."""
+
+    tree: SourceTree
+    torch: Version
+    torch_is_stated: bool
+    reanalyse: Callable[[SourceTree, Variant], Trace]
+
+
 class Refusal(NamedTuple):
     reason: str  # why no diff is offered, in our own words

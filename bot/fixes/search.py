@@ -75,6 +75,16 @@ def _is_evident(unpatched: Comparison, trace: Trace, plans: Sequence[Plan]) -> b
     return not unpatched.outstanding(find_faults(trace, {write for plan in plans for write in plan.diverts}))
 
 
+def patched_with(tree: SourceTree, plans: Sequence[Plan], parse: bool = True) -> SourceTree | None:
+    """None if the edits collide, or break the syntax."""
+    try:
+        files = apply(tree, (edit for plan in plans for edit in plan.edits))
+    except Unfit:
+        return None
+    patched = tree.with_files(files)
+    return patched if not parse or all(parses_as_well(tree, patched, path) for path in files) else None
+
+
 class Search:
     def __init__(self, request: FixRequest) -> None:
         self.request = request
@@ -98,18 +108,10 @@ class Search:
             if fault.kind in reach.WHOLE_LOOP and any(earlier.kind in reach.WHOLE_LOOP for earlier, _ in chosen):
                 continue
             for extra in _plans(revision, fault, self._strategies(fault)):
-                if self._patch(revision.tree, [*(plan for _, plan in chosen), extra], parse=False):
+                if patched_with(revision.tree, [*(plan for _, plan in chosen), extra], parse=False):
                     chosen.append((fault, extra))
                     break
         return with_shared_clones(revision, [plan for _, plan in chosen])
-
-    def _patch(self, tree: SourceTree, plans: Sequence[Plan], parse: bool = True) -> SourceTree | None:
-        try:
-            files = apply(tree, (edit for plan in plans for edit in plan.edits))
-        except Unfit:
-            return None
-        patched = tree.with_files(files)
-        return patched if not parse or all(parses_as_well(tree, patched, path) for path in files) else None
 
     def mend(self, state: Patched) -> Patched | None:
         """Removes the first remaining fault and as many of the others as it can, without making a new one."""
@@ -127,7 +129,7 @@ class Search:
             if self.analyses >= min(limits.PATCH_RERUNS, max(limits.PATCH_STEPS // (first.trace.steps + 1), 2)):
                 break
             plans = self._with_others(revision, first, plan, others)
-            tree = self._patch(state.tree, plans)
+            tree = patched_with(state.tree, plans)
             if tree is None:
                 continue
             if _is_evident(before, first.trace, plans):

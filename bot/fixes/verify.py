@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import difflib
 from collections import Counter
 from collections.abc import Callable
 from typing import Final
 
-from bot.autograd.context import Variant
 from bot.autograd.events import Trace, ancestors
 from bot.engine.sites import Site
 from bot.engine.values import Unknown
+from bot.faults.fault import Fault
 from bot.faults.overwritten import OverwrittenSave
+from bot.fixes.lines import Line, LineMap
 from bot.fixes.request import FixRequest
 from bot.fixes.syntax import called_name
 from bot.model.gaps import GapKind
 from bot.model.kinds import Kind
 from bot.source import SourceTree
 
-_Line = tuple[str, int]
-_Key = tuple[_Line, ...]
+_Key = tuple[Line, ...]
 _SAME_RUN: Final = 0.2  # the margin of cost within which a fault belongs to the reported run
 
 
@@ -27,7 +26,7 @@ def parses_as_well(before: SourceTree, after: SourceTree, path: str) -> bool:
     return after.parse(path) is not None and (before.was_repaired(path) or not after.was_repaired(path))
 
 
-def _key(fault: OverwrittenSave, line_of: Callable[[Site], _Line] = lambda site: site.key) -> _Key:
+def _key(fault: OverwrittenSave, line_of: Callable[[Site], Line] = lambda site: site.key) -> _Key:
     """The write comes first. One step can spoil one save for several losses, and each needs a fix of its own."""
     backward = fault.backward.site.stack() if fault.backward and fault.write.form == "step" else []
     return tuple(map(line_of, (fault.write.site, fault.save.site, *backward)))
@@ -43,7 +42,7 @@ def is_credible(fault: OverwrittenSave, reported: OverwrittenSave) -> bool:
     return is_spent(reported) or not is_spent(fault)
 
 
-def is_as_likely(fault: OverwrittenSave, reported: OverwrittenSave) -> bool:
+def is_as_likely(fault: Fault, reported: Fault) -> bool:
     return fault.cost <= reported.cost + _SAME_RUN
 
 
@@ -68,39 +67,16 @@ def _misapplied(trace: Trace) -> int:
     )
 
 
-class Comparison:
+def is_worse(trace: Trace, before: Trace) -> bool:
+    """It trains fewer parameters, calls a tensor's method on something else, or trips the analysis up."""
+    has_mistakes = _failures(trace) > _failures(before) or _misapplied(trace) > _misapplied(before)
+    return has_mistakes or _trained(trace) < _trained(before)
+
+
+class Comparison(LineMap):
     def __init__(self, request: FixRequest, patched: SourceTree) -> None:
-        self.request, self.patched = request, patched
-        self._origins: dict[str, dict[int, int]] = {}
-
-    def line_of(self, site: Site) -> _Line:
-        """Where a site of the patched tree was in the original."""
-        path = site.path
-        if self.patched.read(path) == self.request.tree.read(path):
-            return site.key
-        return path, self._lines(path).get(site.line, 0)
-
-    def _lines(self, path: str) -> dict[int, int]:
-        if path not in self._origins:
-            matcher = difflib.SequenceMatcher(None, self.request.tree.lines(path), self.patched.lines(path))
-            self._origins[path] = {
-                new + 1: min(old_start + new - new_start, max(old_end - 1, old_start)) + 1
-                for _, old_start, old_end, new_start, new_end in matcher.get_opcodes()
-                for new in range(new_start, new_end)
-            }
-        return self._origins[path]
-
-    def line_now(self, path: str, line: int) -> int:
-        """Where a line of the original is in the patched tree."""
-        if self.patched.read(path) == self.request.tree.read(path):
-            return line
-        return max((new for new, old in self._lines(path).items() if old == line), default=line)
-
-    def moved(self, variant: Variant) -> Variant:
-        """For the patched tree."""
-        through = tuple((path, self.line_now(path, line)) for path, line in variant.through)
-        start = variant.start and (variant.start[0], self.line_now(*variant.start))
-        return variant._replace(through=through, start=start)
+        super().__init__(request.tree, patched)
+        self.request = request
 
     def key_of(self, fault: OverwrittenSave) -> _Key:
         return _key(fault, self.line_of)
@@ -108,9 +84,7 @@ class Comparison:
     def got_as_far(self, trace: Trace) -> bool:
         """A fault also vanishes when the run breaks off, when nothing is trained, or for another error."""
         before = self.request.fault.trace
-        if _failures(trace) > _failures(before) or _trained(trace) < _trained(before):
-            return False
-        if _misapplied(trace) > _misapplied(before):
+        if is_worse(trace, before):
             return False
 
         def backwards(run: Trace, meeting_freed: bool) -> Counter[tuple[str, str]]:
