@@ -73,7 +73,8 @@ class _Completion:
         reported = self.request.fault
         is_write_kept = any(plan.strategy is Strategy.CLONE_SAVED for plan in self.plans)
         arms = reach.arms_not_run(reported, is_write_kept)
-        if not reach.is_in_forward(reported) or not (arms or (is_write_kept and reported.trace.pruned)):
+        is_open_ended = reported.trace.pruned and (is_write_kept or reach.has_other_writes(reported))
+        if not reach.is_in_forward(reported) or not (arms or is_open_ended):
             return
         lines, before = Comparison(self.request, self.tree), self.tree
         ends = [(site.path, lines.line_now(*site.key)) for site in (reported.save.site, reported.write.site)]

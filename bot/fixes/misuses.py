@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple
 from bot import limits
 from bot.autograd.context import Variant
 from bot.autograd.events import Trace
-from bot.faults.checkers import AnyFault, faults_in
+from bot.faults.checkers import CHECKERS, AnyFault, faults_in
 from bot.faults.fault import Misuse
 from bot.fixes.edits import Unfit
 from bot.fixes.lines import Line, LineMap
@@ -74,7 +74,7 @@ def mend(run: Run, variant: Variant, fault: Misuse, others: Sequence[Misuse]) ->
 
     revision = Revision(tree, before, run.torch, run.torch_is_stated, opened)
     ours = (fault.error, fault.site.key)
-    known = {(one.error, one.site.key) for one in faults_in(before, Error)} - {ours}
+    known = {(one.error, one.site.key) for one in faults_in(before, CHECKERS)} - {ours}
     analyses = min(limits.PATCH_RERUNS, max(limits.PATCH_STEPS // (before.steps + 1), 2))
     for plan in _plans(revision, fault):
         together = _with_others(revision, plan, fault, others)
@@ -87,7 +87,7 @@ def mend(run: Run, variant: Variant, fault: Misuse, others: Sequence[Misuse]) ->
             lines = LineMap(tree, patched)
             trace = run.reanalyse(patched, lines.moved(variant))
             is_cut_short = (trace.exhausted and not before.exhausted) or (before.backwards and not trace.backwards)
-            if not is_cut_short and not is_worse(trace, before):
-                if _keys(faults_in(trace, Error), fault, lines.line_of) <= known:
-                    return Mended(patched, plans, trace)
+            is_clean = _keys(faults_in(trace, CHECKERS), fault, lines.line_of) <= known
+            if is_clean and not is_cut_short and not is_worse(trace, before):
+                return Mended(patched, plans, trace)
     return None

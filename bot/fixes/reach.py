@@ -52,6 +52,17 @@ def in_other_arms(reported: OverwrittenSave, faults: Iterable[OverwrittenSave]) 
     ]
 
 
+def has_other_writes(fault: OverwrittenSave) -> bool:
+    """Beside the reported one. Under another option they may meet the saved tensor, or may be met first."""
+    functions = {site.call.definition for site in sites_of(fault)}
+    return any(
+        write.site.node is not fault.write.site.node
+        and (write.tensor.storage is fault.write.tensor.storage or write.site.call.definition in functions)
+        and not write.tensor.storage.is_state
+        for write in fault.trace.writes
+    )
+
+
 def may_differ_on_current_torch(request: FixRequest) -> bool:
     """Whether current torch saves something more, which is then written."""
     if request.torch == CURRENT_TORCH:
