@@ -221,7 +221,8 @@ def _if(vm: Machine, statement: ast.If) -> None:
     limit = guards.cost(vm.frame.entry if vm.tolerance < costs.OVERRIDE else ALWAYS) + costs.DEEPEST
     for arm, body in ((taken, statement.body), (skipped, statement.orelse)):
         vm.path = arm
-        if body and guards.cost(arm) <= max(limit, guards.cost(outer) + costs.DATA):
+        is_wanted = _spans(body, [line for path, line in vm.hints.also_run if path == vm.frame.call.path])
+        if body and (is_wanted or guards.cost(arm) <= max(limit, guards.cost(outer) + costs.DATA)):
             run_block(vm, body)
         ends = guards.either(ends, vm.path)
     vm.continue_on(ends, outer)

@@ -13,11 +13,12 @@ from bot.engine import costs
 from bot.faults.fault import Fault
 from bot.faults.overwritten import OverwrittenSave, find_faults
 from bot.fixes import reach
+from bot.fixes.lines import LineMap
 from bot.fixes.plan import place_in_words
 from bot.fixes.refusals import refusal_for
 from bot.fixes.request import FixRequest, Refusal
 from bot.fixes.search import Patched, Search, fix_from
-from bot.fixes.verify import Comparison, is_as_likely, is_credible
+from bot.fixes.verify import is_as_likely, is_credible
 from bot.model.diagnosis import Fix
 from bot.model.kinds import Strategy
 from bot.model.versions import CURRENT_TORCH
@@ -30,6 +31,7 @@ _OTHER_SAVERS: Final = (
     "The write at {} stays. Options that were not analysed may hand it a tensor that another op has saved, "
     "which then needs a clone too."
 )
+_OTHER_OPTIONS: Final = "With other options, it"
 _NAMED_PLACES: Final = 4
 _NOT_CHECKED: Final = "The same variable is set at {}, which the analysis did not get to. That is left as it is."
 # An edit that keeps all values is right whichever options the run had. These guesses are about code that was not seen.
@@ -46,7 +48,7 @@ class _Completion:
         return place_in_words(self.request.tree, path, line)
 
     def _name(self, left: Sequence[OverwrittenSave], when: str) -> None:
-        lines = Comparison(self.request, self.tree)
+        lines = LineMap(self.request.tree, self.tree)
         places = dict.fromkeys(self._place(*lines.line_of(fault.write.site)) for fault in left)
         self.caveats += [_LEFT.format(when, ", ".join(list(places)[:_NAMED_PLACES]))] if left else []
 
@@ -76,7 +78,7 @@ class _Completion:
         is_open_ended = reported.trace.pruned and (is_write_kept or reach.has_other_writes(reported))
         if not reach.is_in_forward(reported) or not (arms or is_open_ended):
             return
-        lines, before = Comparison(self.request, self.tree), self.tree
+        lines, before = LineMap(self.request.tree, self.tree), self.tree
         ends = [(site.path, lines.line_now(*site.key)) for site in (reported.save.site, reported.write.site)]
         variant = lines.moved(Variant(tuple(arms), reach.sites_of(reported)[0].key))
         trace = self.request.reanalyse(before, variant)
@@ -89,10 +91,19 @@ class _Completion:
         if is_write_kept and not is_whole and reported.save.site.call is not reported.write.site.call:
             self.caveats.append(_OTHER_SAVERS.format(self._place(*reported.write.site.key)))
         faults = find_faults(trace)
-        self._mend(variant, faults, reach.in_other_arms(reported, faults), "With other options, it")
+        twins = reach.in_other_arms(reported, faults)
+        self._mend(variant, faults, twins, _OTHER_OPTIONS)
+        self._cover_arms_of(twins, variant, before)
         missed = [arm for arm, moved in zip(arms, variant.through, strict=True) if not _has_run(before, trace, *moved)]
         if places := [self._place(*arm) for arm in missed if arms[arm]]:
             self.caveats.append(_NOT_CHECKED.format(", ".join(places[:_NAMED_PLACES])))
+
+    def _cover_arms_of(self, twins: list[OverwrittenSave], variant: Variant, tree: SourceTree) -> None:
+        """Another method with the same fault has arms of its own. The arguments have the lines of `tree`."""
+        if arms := {arm for twin in twins for arm in reach.writes_not_run(twin.site, twin.trace)} - {*variant.through}:
+            variant = LineMap(tree, self.tree).moved(variant._replace(through=(*variant.through, *sorted(arms))))
+            faults = find_faults(self.request.reanalyse(self.tree, variant))
+            self._mend(variant, faults, reach.in_other_arms(self.request.fault, faults), _OTHER_OPTIONS)
 
     def cover_current_torch(self) -> None:
         if reach.may_differ_on_current_torch(self.request):
