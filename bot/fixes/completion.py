@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 from typing import Final
 
@@ -10,6 +11,7 @@ from bot.autograd import guesses
 from bot.autograd.context import Variant
 from bot.autograd.events import Trace
 from bot.engine import costs
+from bot.engine.sites import covers
 from bot.faults.fault import Fault
 from bot.faults.overwritten import OverwrittenSave, find_faults
 from bot.fixes import reach
@@ -32,6 +34,7 @@ _OTHER_SAVERS: Final = (
     "which then needs a clone too."
 )
 _OTHER_OPTIONS: Final = "With other options, it"
+_UNPARSED: Final = "The code at {} could not be parsed, so the patch was checked without it."
 _NAMED_PLACES: Final = 4
 _NOT_CHECKED: Final = "The same variable is set at {}, which the analysis did not get to. That is left as it is."
 # An edit that keeps all values is right whichever options the run had. These guesses are about code that was not seen.
@@ -129,8 +132,18 @@ def find_fix(request: FixRequest) -> Fix | Refusal:
     completion = _Completion(request, result)
     completion.cover_arms()
     completion.cover_current_torch()
-    return fix_from(request.tree, completion.tree, completion.plans, [*guesses_behind(fault), *completion.caveats])
+    doubts = doubts_about(fault, request.tree)
+    return fix_from(request.tree, completion.tree, completion.plans, [*doubts, *completion.caveats])
 
 
-def guesses_behind(fault: Fault) -> list[str]:
-    return [f"It rests on the guess that {guess}." for guess in fault.guesses if guess in _BLIND_GUESSES]
+def doubts_about(fault: Fault, tree: SourceTree) -> list[str]:
+    """What the analysis guessed, and what it had to leave out of the functions that lead to the fault."""
+    saving = fault.save.site.stack() if isinstance(fault, OverwrittenSave) else []
+    dropped = {
+        place_in_words(tree, site.path, line): None
+        for site in (*fault.site.stack(), *saving)
+        for line in tree.dropped_lines(site.path)
+        if isinstance(site.call.definition, ast.Module) or covers(site.call.definition, line)
+    }
+    unread = [_UNPARSED.format(", ".join(list(dropped)[:_NAMED_PLACES]))] if dropped else []
+    return [*(f"It rests on the guess that {guess}." for guess in fault.guesses if guess in _BLIND_GUESSES), *unread]

@@ -14,7 +14,7 @@ from bot.faults.companions import companions_of, overwritten_saves
 from bot.faults.fault import Misuse
 from bot.faults.overwritten import OverwrittenSave
 from bot.fixes import misuses, reach
-from bot.fixes.completion import guesses_behind
+from bot.fixes.completion import doubts_about
 from bot.fixes.diff import unified_diff
 from bot.fixes.lines import LineMap
 from bot.fixes.plan import place_in_words
@@ -115,7 +115,7 @@ def for_misuse(run: Run, fault: Misuse, propose: _Proposer) -> Fix | Refusal:
     mended = misuses.mend(run, AS_REPORTED, fault, [one for one in others if isinstance(one, Misuse)])
     if mended is None:
         return misuses.refusal_for(fault)
-    sequel = _Sequel(run, fault, fix_from(run.tree, mended.tree, mended.plans, guesses_behind(fault)), propose)
+    sequel = _Sequel(run, fault, fix_from(run.tree, mended.tree, mended.plans, doubts_about(fault, run.tree)), propose)
     sequel.follow(mended.trace, AS_REPORTED, frozenset(Error))
     if fault.write and (arms := reach.writes_not_run(fault.site, fault.trace)):
         sequel.follow(None, Variant(arms), frozenset({fault.error}))

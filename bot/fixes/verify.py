@@ -23,7 +23,9 @@ _SAME_RUN: Final = 0.2  # the margin of cost within which a fault belongs to the
 
 
 def parses_as_well(before: SourceTree, after: SourceTree, path: str) -> bool:
-    return after.parse(path) is not None and (before.was_repaired(path) or not after.was_repaired(path))
+    if after.parse(path) is None or len(after.dropped_lines(path)) > len(before.dropped_lines(path)):
+        return False
+    return before.was_repaired(path) or not after.was_repaired(path)
 
 
 def _key(fault: OverwrittenSave, line_of: Callable[[Site], Line] = lambda site: site.key) -> _Key:

@@ -1,4 +1,4 @@
-"""Parses Python 2 and half-broken files, keeping the sound lines at their numbers and columns."""
+"""Parses older, newer and half-broken Python, keeping the sound lines at their numbers and columns."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ import re
 import warnings
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
+from bot.source.newer_syntax import with_plain_fields, without_type_parameters
 from bot.source.text import split_lines
 
 _MOST_REPAIRS = 60
@@ -29,17 +31,22 @@ class Unparsable(Exception):
     """No repair helped. The message says why."""
 
 
-def parse_source(text: str) -> tuple[ast.Module, bool]:
-    """The module, and whether it took a repair."""
+class Parsed(NamedTuple):
+    module: ast.Module
+    was_repaired: bool = False
+    dropped: tuple[int, ...] = ()  # the first lines of the statements that a stand-in has replaced
+
+
+def parse_source(text: str) -> Parsed:
     if not text.isascii():
         text = text.encode("utf-8", "replace").decode()  # one "?" for each undecodable byte keeps the columns
     if text.count("\0") > len(text) // 10:
         raise Unparsable("not a text file that Python can read")
     try:
         try:
-            return _parse(text), False
+            return Parsed(_parse(text))
         except (SyntaxError, ValueError):
-            return _parse_repaired(text), True
+            return _parse_newer(text) or _parse_repaired(text)
     except (RecursionError, MemoryError) as error:
         raise Unparsable("nested too deeply to parse") from error
 
@@ -58,24 +65,36 @@ def _parse(text: str) -> ast.Module:
         return ast.parse(text)
 
 
-def _parse_repaired(text: str) -> ast.Module:
-    original = split_lines(text)
+def _respelled(text: str) -> str:
+    text = with_plain_fields(text)
+    return without_type_parameters(text, _mask(text))
+
+
+def _parse_newer(text: str) -> Parsed | None:
+    try:
+        return Parsed(_parse(_respelled("\n".join(split_lines(text)) + "\n")), was_repaired=True)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _parse_repaired(text: str) -> Parsed:
+    original, dropped = split_lines(text), set[int]()
     lines = _keep_our_side(split_lines(text.replace("\0", " ")))
-    lines = _expand_indents(_from_python2("\n".join(lines)).split("\n"))
+    lines = _expand_indents(_from_python2(_respelled("\n".join(lines))).split("\n"))
     reason = ""
     for _ in range(max(3, min(_MOST_REPAIRS, _REPARSED_CHARACTERS // (len(text) + 1)))):
         try:
             module = _parse("\n".join(lines) + "\n")
         except SyntaxError as error:
             reason = reason or f"syntax error on line {error.lineno}"
-            _mend(lines, error)
+            dropped.update(_mend(lines, error))
         except ValueError as error:
             raise Unparsable("syntax error") from error
         else:
             if reason and all(isinstance(statement, ast.Pass) for statement in module.body):
                 break
             _restore_columns(module, original, lines)
-            return module
+            return Parsed(module, True, tuple(sorted(dropped)))
     raise Unparsable(reason)
 
 
@@ -181,8 +200,8 @@ def _statements(masked: list[str]) -> list[range]:
     return found if start is None else [*found, range(start, len(masked))]
 
 
-def _mend(lines: list[str], error: SyntaxError) -> None:
-    """Changes the one statement that `error` complains about."""
+def _mend(lines: list[str], error: SyntaxError) -> list[int]:
+    """Changes the one statement that `error` complains about. Gives its line if it had to be dropped."""
     masked = _mask("\n".join(lines)).split("\n")
     statements = _statements(masked)
     opener = re.search(r"(?:expected an indented block.*|opening parenthesis.*) on line (\d+)", error.msg)
@@ -190,7 +209,7 @@ def _mend(lines: list[str], error: SyntaxError) -> None:
     earlier = [statement for statement in statements if statement.start < number]
     if not earlier:
         lines[:number] = [""] * len(lines[:number])
-        return
+        return [number]
     statement = earlier.pop()
     first, last = statement.start, statement[-1]
     indent = _indent(lines[first])
@@ -210,6 +229,8 @@ def _mend(lines: list[str], error: SyntaxError) -> None:
         if stand_in == lines[first]:  # even the stand-in is out of place, as an `else:` without its `if` is
             stand_in = indent + "if 1:" if opens_block else ""
         lines[first : last + 1] = [stand_in] + [""] * (last - first)
+        return [first + 1]
+    return []
 
 
 def _nearest_indent(indent: str, earlier: list[str]) -> str:

@@ -28,6 +28,7 @@ class _File:
         self.origin = origin  # the content, or the folder to read it from
         self.problem: str | None = None
         self.repaired = False
+        self.dropped: tuple[int, ...] = ()
         self.moved_lines: dict[int, int] = {}
 
     def __reduce__(self) -> tuple[type[_File], tuple[str, bytes | str]]:
@@ -70,7 +71,7 @@ class _File:
         if self.problem is not None:
             return None
         try:
-            module, self.repaired = parse_source(text)
+            module, self.repaired, self.dropped = parse_source(text)
         except Unparsable as error:
             self.problem = str(error)
             return None
@@ -168,6 +169,10 @@ class SourceTree:
     def was_repaired(self, path: str) -> bool:
         return self.parse(path) is not None and self._files[path].repaired
 
+    def dropped_lines(self, path: str) -> tuple[int, ...]:
+        """Where statements could not be parsed, and are left out."""
+        return self._files[path].dropped if self.parse(path) else ()
+
     def file_line(self, path: str, line: int) -> int:
         """Where the file has this line of `text`: elsewhere only if a notebook packs several lines into one."""
         file = self._file(path)
@@ -177,6 +182,9 @@ class SourceTree:
     def unreadable(self) -> tuple[tuple[str, str], ...]:
         """Path and reason, for the files met so far."""
         met = {path: file.problem for path, file in self._files.items() if file.problem is not None}
+        for path, file in self._files.items():
+            if lines := [str(file.moved_lines.get(line, line)) for line in file.dropped]:
+                met[path] = f"syntax error, so left out: line {', '.join(lines[:5])}{' and more' * bool(lines[5:])}"
         return tuple(sorted({**self._skipped, **met}.items()))
 
     def match_frame(self, printed_path: str) -> list[str]:

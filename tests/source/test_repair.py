@@ -123,6 +123,6 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
 def test_damage_below_never_moves_a_statement_above(damage):
     tree, module = parse(f"{WRITE}\npass\n{damage}")
-    assert (module is None) == bool(tree.unreadable)
+    assert (module is None or bool(tree.dropped_lines("a.py"))) == bool(tree.unreadable)
     if module is not None:
         assert (ast.unparse(module.body[0]), module.body[0].lineno) == (WRITE, 1)

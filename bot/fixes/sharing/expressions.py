@@ -25,7 +25,10 @@ class Expressions(Tracker):
 
     @cached_property
     def variables(self) -> Variables:
-        return variables_of(self.scope.node)
+        variables = variables_of(self.scope.node)
+        for line in self.knowledge.dropped_in(self.scope):  # it may have done anything with any of them
+            variables.captured.update(dict.fromkeys(variables.local, ast.Pass(lineno=line)))
+        return variables
 
     @cached_property
     def _tensor_names(self) -> dict[str | None, bool]:

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 
 from bot.autograd.events import Trace
 from bot.engine.classes import class_member
-from bot.engine.sites import Call, Site
+from bot.engine.sites import Call, Site, covers
 from bot.engine.values import Bound, Const, Function, Instance, Maybe, Seq, Value
 from bot.fixes.plan import Revision, is_tensor, options_of
 from bot.fixes.syntax import FUNCTIONS, bindings, dotted, in_scope, parameter_names
@@ -79,6 +79,11 @@ class Knowledge:
 
     def has_run(self, node: ast.AST) -> bool:
         return any(node in trace.record.statements or node in trace.record.calls for trace in self.traces)
+
+    def dropped_in(self, scope: Scope) -> list[int]:
+        """The lines of its statements that could not be parsed."""
+        lines = self.revision.tree.dropped_lines(scope.path)
+        return [line for line in lines if isinstance(scope.node, ast.Module) or covers(scope.node, line)]
 
     def has_run_line(self, path: str, line: int) -> bool:
         statement = statement_at(self.revision.tree.parse(path), line)
