@@ -28,10 +28,13 @@ _SUBJECT = Pattern(
 _CLAUSE_END = Pattern(r"(?i)[;!?。\n]|\.(?!\w)|(?<soft>,|\band\b)|\b(?:but|while|whereas|so|however)\b|但|而|所以")
 _FAILS = Pattern(
     r"(?i)(?<!no |without |not |n't |any |没有?|不会?)(?:error|fail|报错|出错)(?!.{0,9}(?:gone|disappear|went away))"
-    r"|break|broke|crash|raise|\bi (?:get|got)\b|(?:n't|not|no longer) (?:work|run|help)|\bstill\b|不行|无法运行"
+    r"|\b(?:since|after) (?:mov|upgrad|updat|switch|migrat)\w*"
+    r"|\b(?:i|we) (?:now )?(?:get|got|see|saw|hit|run into|ran into)\b"
+    r"|break|broke|crash|raise|(?:n't|not|no longer) (?:work|run|help)|\bstill\b|不行|无法运行"
 )
 _WORKS = Pattern(
-    r"(?i)\b(?:work(?:s|ed)?|(?<!am |'m |we are |when |while )working|(?:it|code|everything) runs)\b"
+    r"(?i)\b(?:work(?:s|ed)?|(?<!am |'m |we are |when |while )working)\b"
+    r"|\b(?:(?:it|code|everything) (?:runs|ran|trained)|used to)\b"
     r"|\b(?:fine|ok|okay|solve[sd]|fixe[sd]|success\w*|gone|disappear\w*|went away)\b"
     r"|\b(?:no|without(?: any)?) (?:such )?(?:error|problem|issue)|(?:n't|not) (?:occur|happen|appear|fail|raise)"
     r"|可以(?:运行|跑)|正常|没有?问题|不会?报错|没有?报错|解决了|跑通"
