@@ -1,4 +1,4 @@
-"""A custom `autograd.Function`: its forward runs untracked, and one node stands for all of it."""
+"""A custom `autograd.Function`, or a checkpoint: one node stands for all that its forward does."""
 
 from __future__ import annotations
 
@@ -75,3 +75,24 @@ def _apply_function(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     for guard, tensor in graph.tensors_in(vm, objects.find_attribute(vm, context, "saved_tensors")):
         graph.save(vm, node, "custom", "result" if tensor in outputs else "input", tensor, guard)
     return result
+
+
+@native("intrinsic.checkpointed")
+def _checkpointed(vm: Recorder, args: Args, keywords: Keywords) -> Value:
+    """A checkpoint saves its inputs and computes all else again, so no op inside it has saved what it returns."""
+    inputs = [found for value in args[1:] if not isinstance(value, Seq) for found in graph.tensors_in(vm, value, False)]
+    given = {tensor.storage for _, tensor in inputs}
+
+    def apart(value: Value) -> Value:
+        if isinstance(value, Seq) and value.kind == "tuple":
+            return replace(value, items=[vm.spread(item, apart) for item in value.items])
+        inner = graph.node_of(vm, value) if isinstance(value, Tensor) and value.storage not in given else None
+        if not isinstance(value, Tensor) or inner is None:
+            return value
+        result = graph.copy(vm, value, inner.name or "?")
+        for guard, tensor in inputs if result.node else ():
+            assert result.node is not None
+            graph.save(vm, result.node, "custom", "input", tensor, guard)
+        return result
+
+    return vm.spread(args[0], apart)

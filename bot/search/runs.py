@@ -18,7 +18,7 @@ from bot.engine import costs, imports, loops
 from bot.engine.classes import class_member, linearise
 from bot.engine.codebase import Codebase
 from bot.engine.guards import ALWAYS
-from bot.engine.sites import Call
+from bot.engine.sites import Call, covers
 from bot.engine.values import (
     MORE_KEYWORDS,
     NONE,
@@ -177,7 +177,10 @@ def _use(vm: Simulator, callee: Value, entry: Entry, like: Value | None = None, 
     trains = isinstance(like, Function) and is_ours and vm.is_goal(like.module.path, like.node)
     if isinstance(like, Function) and is_ours:
         _stand_at(vm, like.module.path, like.node)
-    args = _arguments(vm, like, taken, not trains) if isinstance(like, Function) else [_given(vm, "input", True)]
+    # Anomaly mode's frames also lead through functions that only compute, and those are given tracked tensors.
+    own_lines = vm.hints.goal_lines(like.module.path) if isinstance(like, Function) and trains else ()
+    needs_grad = not any(isinstance(like, Function) and covers(like.node, line) for line in own_lines)
+    args = _arguments(vm, like, taken, needs_grad) if isinstance(like, Function) else [_given(vm, "input", True)]
     results: list[Value] = []
 
     def call() -> Value:
