@@ -34,11 +34,12 @@ _FAILS = Pattern(
 )
 _WORKS = Pattern(
     r"(?i)\b(?:work(?:s|ed)?|(?<!am |'m |we are |when |while )working)\b"
-    r"|\b(?:(?:it|code|everything) (?:runs|ran|trained)|used to)\b"
+    r"|\b(?:it|code|everything) runs\b"
     r"|\b(?:fine|ok|okay|solve[sd]|fixe[sd]|success\w*|gone|disappear\w*|went away)\b"
     r"|\b(?:no|without(?: any)?) (?:such )?(?:error|problem|issue)|(?:n't|not) (?:occur|happen|appear|fail|raise)"
     r"|可以(?:运行|跑)|正常|没有?问题|不会?报错|没有?报错|解决了|跑通"
 )
+_IN_THE_PAST = Pattern(r"(?i)\b(?:ran|trained|used to|before|previously|earlier)\b")
 _NOT_THEIRS = Pattern(
     r"(?i)(?:can ?not|can't|unable to|n't|not) (?:\w+ )?(?:use|install|support|downgrade)"
     r"|rules? out|\brequires?\b|\bwants\b"
@@ -154,6 +155,8 @@ def _judge(text: str, mention: _Mention, following: int | None) -> None:
         mention.score = _EXCLUDED if _NOT_THEIRS.search(lead) and "downgrad" not in lead.lower() else 1
     elif _NOT_THEIRS.search(lead) or (ends and ends[0]["soft"] and _WORKS.search(rest)):
         mention.score = _EXCLUDED
+    elif _IN_THE_PAST.search(clause):
+        mention.score = -2
 
 
 def _is_listed(line_start: str, line_end: str) -> bool:
