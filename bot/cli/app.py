@@ -50,4 +50,4 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Finds the line behind PyTorch's "modified by an inplace operation" error, and patches it."""
+    """Finds the line behind PyTorch's "modified by an inplace operation" and related errors, and patches it."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bot.cli.environment import EnvironmentOption, find_environment
+from bot.cli.errors import ErrorsOption, chosen_errors
 from bot.cli.output import Progress, fail, notice, write
 
 if TYPE_CHECKING:
@@ -36,12 +37,14 @@ def diagnose(
     replay: Annotated[bool, typer.Option("--replay", help="Check the op chain on the installed torch.")] = False,
     apply: Annotated[bool, typer.Option("--apply", help="Write the fix of a located cause to the files.")] = False,
     env: EnvironmentOption = None,
+    errors: ErrorsOption = None,
 ) -> None:
     """Find the line behind an error report. Never writes to GitHub."""
     from importlib.util import find_spec
 
     from bot.cli.examine import UnusableInput, examine, remote_issue
 
+    wanted = chosen_errors(errors)
     if replay and find_spec("torch") is None:
         fail("--replay needs torch, which is not installed. Install it, or leave out --replay.")
     if apply and repo is None and remote_issue(issue):
@@ -50,10 +53,12 @@ def diagnose(
     try:
         with Progress() as progress:
             diagnosis, permalink = examine(
-                issue, title, repo, replay=replay, progress=progress, environment=environment
+                issue, title, repo, replay=replay, progress=progress, environment=environment, errors=wanted
             )
     except UnusableInput as error:
         fail(str(error))
+    if diagnosis.excluded and output is not Format.TEXT:
+        notice(f"The report is about {diagnosis.error}, which --errors leaves out.")
     _show(diagnosis, permalink, output, suggest_apply=not apply and (repo is not None or not remote_issue(issue)))
     if apply:
         _apply(diagnosis, repo or Path())
@@ -69,7 +74,7 @@ def _show(diagnosis: Diagnosis, permalink: Permalink | None, output: Format, *, 
 
         write(render_comment(diagnosis, permalink))
         if not diagnosis.report.detected:
-            notice("No comment: the report does not contain the in-place modification error.")
+            notice("No comment: the report does not contain the in-place modification error or a related one.")
     elif output is Format.TEXT:
         from bot.render.terminal import print_diagnosis
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Protocol
 from bot import doctor
 from bot.diagnosis.history import check_releases, may_be_fixed
 from bot.model.diagnosis import Diagnosis
+from bot.model.kinds import ALL_ERRORS, Error
 from bot.model.report import Report
 from bot.report import Post, decode_log, parse_report, parse_thread
 from bot.source import SourceError, SourceTree
@@ -85,19 +86,20 @@ def examine(
     replay: bool,
     progress: Step,
     environment: Environment | None = None,
+    errors: frozenset[Error] = ALL_ERRORS,
 ) -> tuple[Diagnosis, Permalink | None]:
     from bot.cli.checkout import Checkout
 
     check_folder(repo)
     if not remote_issue(issue):
-        return _diagnose(read_report(issue, title), Checkout(repo or Path()), replay, progress, environment)
+        return _diagnose(read_report(issue, title), Checkout(repo or Path()), replay, progress, environment, errors)
 
     from bot.cli.download import Download
 
     progress(f"Reading {issue}")
     with _fetched(issue, title) as (report, repository):
         return _diagnose(
-            report, Checkout(repo) if repo else Download(repository, progress), replay, progress, environment
+            report, Checkout(repo) if repo else Download(repository, progress), replay, progress, environment, errors
         )
 
 
@@ -123,10 +125,15 @@ def _read(issue: str, *, has_title: bool) -> str:
 
 
 def _diagnose(
-    report: Report, origin: Origin, replay: bool, progress: Step, environment: Environment | None
+    report: Report,
+    origin: Origin,
+    replay: bool,
+    progress: Step,
+    environment: Environment | None,
+    errors: frozenset[Error],
 ) -> tuple[Diagnosis, Permalink | None]:
-    if not report.detected:
-        return doctor.diagnose(report, None), None
+    if report.error is None or report.error.kind not in errors:
+        return doctor.diagnose(report, None, errors=errors), None
     tree_at = cache(origin.tree)
     try:
         tree = tree_at(None)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bot.cli.environment import EnvironmentOption, find_environment
-from bot.cli.output import Progress, fail, write
+from bot.cli.errors import ErrorsOption, chosen_errors
+from bot.cli.output import Progress, fail, notice, write
 
 if TYPE_CHECKING:
     from bot.source import SourceTree
@@ -24,7 +25,7 @@ class Format(StrEnum):
 
 
 def explain(
-    place: Annotated[str, typer.Argument(metavar="PATH:LINE", help="The line that may do the overwriting.")],
+    place: Annotated[str, typer.Argument(metavar="PATH:LINE", help="The line that may cause the error.")],
     report: Annotated[
         str | None,
         typer.Option(metavar="ISSUE", help="An error to compare with: a file, -, an issue URL, or owner/name#N."),
@@ -32,8 +33,9 @@ def explain(
     repo: Annotated[Path | None, typer.Option(metavar="DIR", help="The source. Default: the current folder.")] = None,
     output: Annotated[Format, typer.Option("--format", help="What to print.")] = Format.TEXT,
     env: EnvironmentOption = None,
+    errors: ErrorsOption = None,
 ) -> None:
-    """Check one write: whether it can fail, why, with which message, and how to mend it."""
+    """Check one line: whether it can fail, why, with which message, and how to mend it."""
     from bot import doctor
     from bot.cli.checkout import Checkout
     from bot.cli.examine import UnusableInput, check_folder, read_report
@@ -42,6 +44,7 @@ def explain(
     match = re.fullmatch(r"(.+?)(?::|#L)0*([1-9]\d{0,8})(?::\d+)?:?", place.strip(), re.ASCII | re.DOTALL)
     if match is None:
         fail(f"expected PATH:LINE, such as model.py:42, not {place!r}.")
+    wanted = chosen_errors(errors)
     environment = find_environment(env)
     try:
         check_folder(repo)
@@ -52,12 +55,16 @@ def explain(
     except (UnusableInput, SourceError) as error:
         fail(str(error))
     if parsed is not None and not parsed.detected:
-        fail(f"--report {report} does not contain the in-place modification error.")
+        fail(f"--report {report} does not contain the in-place modification error or a related one.")
+    if parsed and parsed.error and parsed.error.kind not in wanted:
+        fail(f"--report {report} is about {parsed.error.kind}, which --errors leaves out.")
     if line > (count := len(source.lines(path))):
         fail(f"{path} has {count} lines, so there is no line {line}.")
     with Progress() as progress:
         progress(f"Checking {path}:{line}")
-        explanation = doctor.explain(tree, path, line, parsed, environment)
+        explanation = doctor.explain(tree, path, line, parsed, environment, errors=wanted)
+    if errors:
+        notice(f"The line was checked only for {', '.join(sorted(wanted))}.")
     if output is Format.JSON:
         from bot.render.json import render_explanation
 

@@ -13,7 +13,7 @@ from bot.rulebook.files import RuleError
 def rules(
     rule_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The rule to explain, with examples.")] = None,
 ) -> None:
-    """List the known causes of the error, or explain one."""
+    """List the known causes of each error, or explain one."""
     from difflib import get_close_matches
 
     from bot.render.terminal import print_rule, print_rules

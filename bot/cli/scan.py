@@ -1,4 +1,4 @@
-"""`inplace-doctor scan`: the writes that would raise the error, found before anyone runs into them."""
+"""`inplace-doctor scan`: the lines that would raise one of the errors, found before anyone runs into them."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.cli.errors import ErrorsOption, chosen_errors
 from bot.cli.output import Progress, fail, notice, write
 
 if TYPE_CHECKING:
+    from bot.app.answering.config import Config
     from bot.model.scan import Scan
-    from bot.scan.project import Project
-    from bot.source import SourceTree
 
 FOUND = 1
 
@@ -39,26 +39,33 @@ def scan(
     unproven: Annotated[
         bool, typer.Option("--unproven", help="Also list paths that no default or shipped config is known to take.")
     ] = False,
+    errors: ErrorsOption = None,
 ) -> None:
-    """Find the writes that would fail, without a report. Exits 1 if any remain."""
+    """Find the lines that would fail, without a report. Exits 1 if any remain."""
     from bot.cli.apply import ApplyError, apply_changes
+    from bot.model.kinds import ALL_ERRORS
     from bot.model.scan import Options
     from bot.model.versions import CURRENT_TORCH
     from bot.scan.project import project_of
     from bot.scan.scanner import scan_tree
-    from bot.source import SourceError
+    from bot.source import SourceError, SourceTree
 
     version = CURRENT_TORCH if torch is None else _version(torch)
+    wanted = chosen_errors(errors)
     try:
         project = project_of(paths or [Path()])
+        config = _config(project.root)
         with Progress() as progress:
-            options = Options(version, unproven, project.paths)
-            result, changes = scan_tree(_tree(project), options, fix=fix, progress=progress)
+            options = Options(version, unproven, project.paths, wanted if errors else config.errors)
+            tree = SourceTree.from_folder(project.root, (*config.exclude, *project.strangers))
+            result, changes = scan_tree(tree, options, fix=fix, progress=progress)
         apply_changes(project.root, changes)
     except (SourceError, ApplyError) as error:
         fail(str(error))
     _show(result, output)
     _sum_up(result, project.root, suggest_fix=not fix)
+    if options.errors != ALL_ERRORS:
+        notice(f"The scan looked only for {', '.join(sorted(options.errors))}.")
     raise typer.Exit(FOUND if result.alarms else 0)
 
 
@@ -69,15 +76,13 @@ def _version(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _tree(project: Project) -> SourceTree:
+def _config(root: Path) -> Config:
     from bot.app.answering.config import ConfigError, load_config
-    from bot.source import SourceTree
 
     try:
-        exclude = load_config(project.root).exclude
+        return load_config(root)
     except ConfigError as error:  # going on could fail a build for, or rewrite, files that were meant to be left out
         fail(str(error))
-    return SourceTree.from_folder(project.root, (*exclude, *project.strangers))
 
 
 def _show(result: Scan, output: Format) -> None:

@@ -17,6 +17,7 @@ from bot.diagnosis.traced_package import traced_in_package
 from bot.engine.codebase import Codebase
 from bot.judge.frames import map_frames
 from bot.model.diagnosis import Diagnosis, Explanation, Finding, Verdict
+from bot.model.kinds import Error
 from bot.model.outcomes import Outcome
 from bot.model.packages import INSTALLED, import_name, is_installed, path_in_package
 from bot.model.report import Report
@@ -108,16 +109,16 @@ def reconsider(first: Diagnosis, tree: SourceTree, environment: Environment, wit
 
 
 def explain_with_packages(
-    tree: SourceTree, path: str, line: int, report: Report | None, environment: Environment
+    tree: SourceTree, path: str, line: int, report: Report | None, environment: Environment, errors: frozenset[Error]
 ) -> Explanation:
     if is_installed(path):
         wider = with_packages(tree, environment, [import_name(path.removeprefix(INSTALLED))])
-        return explain(wider, path, line, report)
-    first = explain(tree, path, line, report)
+        return explain(wider, path, line, report, errors)
+    first = explain(tree, path, line, report, errors)
     if first.ruling.outcome in (Outcome.CONFIRMED, Outcome.NOT_A_WRITE):
         return first
     wider = with_packages(tree, environment, _pointed_at(report or Report(), tree))
     if wider is tree:
         return first
-    second = explain(wider, path, line, report)
+    second = explain(wider, path, line, report, errors)
     return second if second.ruling.outcome in (Outcome.CONFIRMED, Outcome.REFUTED) else first

@@ -28,7 +28,7 @@ from bot.judge.reach import Reach
 from bot.judge.verdict import is_a_fit
 from bot.model.diagnosis import Explanation
 from bot.model.gaps import Gap, GapKind
-from bot.model.kinds import Error
+from bot.model.kinds import ALL_ERRORS, Error
 from bot.model.outcomes import Outcome, Ruling
 from bot.model.report import Report
 from bot.model.versions import CURRENT_TORCH
@@ -127,14 +127,16 @@ def _of_misuse(search: Search, clues: Clues, guide: _OneWrite) -> Explanation:
     return Explanation(*guide.write[:2], ruling, finding, WORDINGS[fault.error].quote, fits)
 
 
-def explain(tree: SourceTree, path: str, line: int, report: Report | None) -> Explanation:
+def explain(
+    tree: SourceTree, path: str, line: int, report: Report | None, errors: frozenset[Error] = ALL_ERRORS
+) -> Explanation:
     if tree.parse(path) is None:
         gap = Gap(GapKind.UNREADABLE, reasons.UNREADABLE, path, line)
         return Explanation(path, line, Ruling(Outcome.UNKNOWN, reasons.UNREADABLE, (gap,)))
     write = _write_at(Outline(Codebase(tree)), path, line)
     clues = clues_of(report or Report(), tree)
     if report is None:
-        clues = clues._replace(context=replace(clues.context, versions=(CURRENT_TORCH,), errors=frozenset(Error)))
+        clues = clues._replace(context=replace(clues.context, versions=(CURRENT_TORCH,), errors=errors))
     errors = clues.context.errors
     if write is None:
         nothing = Explanation(path, line, Ruling(Outcome.NOT_A_WRITE, reasons.NO_WRITE))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from bot.model.diagnosis import Finding, Place
+from bot.model.kinds import Error
 
 if TYPE_CHECKING:
     from bot.source import SourceTree
@@ -28,11 +29,51 @@ def is_repaired(fault: Finding, before: SourceTree, after: SourceTree) -> bool:
                 return False  # moved or renamed, so there is nothing to compare
             continue
         old, new = scopes
-        if place in (fault.write, fault.origin) and _write_is_gone(place, old, new, after):
-            return True
-        if _is_guarded(fault, old, new) or _is_reordered(old, new):
+        if fault.error is not Error.OVERWRITTEN_SAVE:
+            if _ends_neighbour(fault, place, old, new, after):
+                return True
+        elif (
+            (place in (fault.write, fault.origin) and _write_is_gone(place, old, new, after))
+            or _is_guarded(fault, old, new)
+            or _is_reordered(old, new)
+        ):
             return True
     return False
+
+
+def _ends_neighbour(fault: Finding, place: Place, old: ast.AST, new: ast.AST, after: SourceTree) -> bool:
+    """Each error has its own cures: `detach()` leaves an inference tensor, and a clone keeps its graph."""
+    involved = _names_on((fault.write, fault.origin))
+
+    def gained(*callees: str) -> bool:
+        return _calls_on(new, callees, involved) > _calls_on(old, callees, involved)
+
+    def lost(name: str) -> bool:
+        return _uses([new, *_new_helpers(old, new, after)], name) < _uses([old], name)
+
+    if fault.error is Error.SECOND_BACKWARD:
+        return gained("detach", "detach_") or (lost("backward") and _uses([new], "backward") > 0)
+    if place is fault.write and _write_is_gone(place, old, new, after):
+        return True
+    if fault.error is Error.INFERENCE_TENSOR:
+        return place is fault.origin and lost("inference_mode") and _uses([new], "no_grad") > _uses([old], "no_grad")
+    if fault.error is Error.LEAF_WRITE and _tracked_writes(new, place) < _tracked_writes(old, place):
+        return _uses([new], "no_grad") > _uses([old], "no_grad")
+    return gained("clone")
+
+
+def _uses(scopes: Iterable[ast.AST], name: str) -> int:
+    return sum(_name(node) == name for scope in scopes for node in ast.walk(scope))
+
+
+def _tracked_writes(scope: ast.AST, place: Place) -> int:
+    """How many statements outside `no_grad` are the place's own."""
+    heads = getattr(scope, "items", None) or getattr(scope, "decorator_list", ())
+    if _uses(heads, "no_grad"):
+        return 0
+    if isinstance(scope, ast.Assign | ast.AugAssign | ast.Expr):
+        return int(re.findall(r"\w+", ast.unparse(scope)) == re.findall(r"\w+", place.code.partition("#")[0]))
+    return sum(_tracked_writes(child, place) for child in ast.iter_child_nodes(scope))
 
 
 def _scopes(place: Place, before: SourceTree, after: SourceTree) -> tuple[ast.AST, ast.AST] | None:
@@ -106,21 +147,26 @@ def _new_helpers(old: ast.AST, new: ast.AST, tree: SourceTree) -> list[ast.AST]:
 
 def _is_guarded(fault: Finding, old: ast.AST, new: ast.AST) -> bool:
     """There are more copies or cuts of what the fault's own lines name, or an argument that ends such a fault."""
-    places = filter(None, (fault.write, fault.saved_at, fault.backward_at, *fault.via))
-    involved = {word for place in places for word in re.findall(r"\w+", place.code)} - {"self", "torch"}
+    involved = _names_on((fault.write, fault.saved_at, fault.backward_at, *fault.via))
 
     def guards(scope: ast.AST) -> int:
-        count = 0
+        count = _calls_on(scope, _COPIES, involved)
         for call in _calls(scope):
-            if _callee(call) in _COPIES:
-                names = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(call)}
-                count += bool(names & involved)
             for keyword in call.keywords:
                 count += keyword.arg == "inputs" and _callee(call) == "backward"
                 count += keyword.arg == "broadcast_buffers" and getattr(keyword.value, "value", None) is False
         return count
 
     return guards(new) > guards(old)
+
+
+def _names_on(places: Iterable[Place | None]) -> set[str]:
+    return {word for place in places if place for word in re.findall(r"\w+", place.code)} - {"self", "torch"}
+
+
+def _calls_on(scope: ast.AST, callees: tuple[str, ...], involved: set[str]) -> int:
+    calls = (call for call in _calls(scope) if _callee(call) in callees)
+    return sum(not involved.isdisjoint(map(_name, ast.walk(call))) for call in calls)
 
 
 def _is_reordered(old: ast.AST, new: ast.AST) -> bool:
@@ -139,4 +185,8 @@ def _calls(scope: ast.AST) -> list[ast.Call]:
 
 
 def _callee(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+    return _name(call.func)
+
+
+def _name(node: ast.AST) -> str:
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))

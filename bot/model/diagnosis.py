@@ -124,6 +124,7 @@ class Diagnosis:
     unreadable: tuple[tuple[str, str], ...] = ()  # (path, reason) of files that could not be read
     limits: tuple[str, ...] = ()  # budgets and limits that made this a partial answer, in our own words
     coverage: Coverage = field(default_factory=Coverage)
+    excluded: bool = False  # for "not-detected": the report has an error, but not one that was asked for
 
     @property
     def error(self) -> Error | None:

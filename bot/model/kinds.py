@@ -18,6 +18,9 @@ class Error(StrEnum):
     OVERLAPPING_WRITE = "overlapping-write"
 
 
+ALL_ERRORS: Final = frozenset(Error)
+
+
 class Wording(StrEnum):
     """What a message says, in any release's words. That of an overwritten save has a fingerprint instead."""
 

@@ -13,6 +13,7 @@ from urllib.parse import quote
 import jinja2
 
 from bot.model.diagnosis import Diagnosis, Finding, Place
+from bot.model.kinds import Error
 from bot.model.packages import is_installed
 from bot.model.report import PASTED, Report
 from bot.render import escape, wording
@@ -24,6 +25,14 @@ Permalink = Callable[[str, int, int], str]  # path, first line, last line
 MAX_LENGTH = 60_000
 _MAX_URL = 1_000
 _EXCERPT_LINES = 4
+_TITLES = {
+    Error.OVERWRITTEN_SAVE: "Fix in-place modification error",
+    Error.SECOND_BACKWARD: "Fix second backward through a freed graph",
+    Error.LEAF_WRITE: "Fix in-place write to a leaf tensor",
+    Error.VIEW_WRITE: "Fix in-place write to a restricted view",
+    Error.INFERENCE_TENSOR: "Fix use of an inference tensor",
+    Error.OVERLAPPING_WRITE: "Fix write to overlapping memory",
+}
 
 
 class _Room(NamedTuple):
@@ -43,12 +52,12 @@ def render_comment(
     notes: Sequence[str] = (),
     tracer_url: str | None = None,
 ) -> str:
-    """The comment, without the App's marker; empty when the report is not about this error.
+    """The comment, without the App's marker; empty when the report is about no error that is answered.
 
     `notes` are the App's own Markdown sentences. `tracer_url` is where it serves the tracer's one file.
     For `already-fixed`, `permalink` must point into `diagnosis.faulty_release`.
     """
-    if not diagnosis.report.detected:
+    if diagnosis.excluded or not diagnosis.report.detected:
         return ""
     findings = wording.blamed(diagnosis)
     return _render(
@@ -72,7 +81,7 @@ def render_pull_request(finding: Finding, permalink: Permalink | None = None) ->
     name = PurePosixPath(finding.write.path).name
     where = f" in {name}" if re.fullmatch(r"[A-Za-z0-9_.]{1,40}", name) else ""
     body = _render("pull-request", _Links(permalink, quote_paths=True), finding=finding, findings=(finding,))
-    return f"Fix in-place modification error{where}", body
+    return _TITLES[finding.error] + where, body
 
 
 class _Links(NamedTuple):

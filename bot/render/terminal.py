@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bot.model.diagnosis import Diagnosis, Explanation, Facts, Finding, Place, Verdict
+from bot.model.kinds import Error
 from bot.model.outcomes import Outcome
 from bot.model.report import PASTED
 from bot.render import wording
@@ -26,10 +27,14 @@ def print_diagnosis(
     diagnosis: Diagnosis, console: Console | None = None, *, suggest_apply: bool = False, traced_here: bool = False
 ) -> None:
     page = Page(console)
+    if diagnosis.excluded:
+        page.heading("not-detected", f"the report is about {diagnosis.error}, which --errors leaves out.", "bold")
+        return
     if not diagnosis.report.detected:
-        page.heading("not-detected", "this is not PyTorch's in-place modification error.", "bold")
+        page.heading("not-detected", "this is not PyTorch's in-place modification error, or a related one.", "bold")
         hint = "Screenshots cannot be read. " if diagnosis.report.has_screenshot else ""
         page.say(f'{hint}The report must contain the message "... modified by an inplace operation" as text.')
+        page.say("`inplace-doctor rules` lists the related errors.")
         return
     findings = wording.blamed(diagnosis)
     if not findings:
@@ -55,6 +60,7 @@ def print_finding(finding: Finding, console: Console | None = None) -> None:
     """One finding by itself: its code frames, cause and fix."""
     page = Page(console)
     page.heading(finding.rule, _claim(finding), "bold red")
+    page.say(wording.error_name(finding))
     advice = wording.advice_for(finding)
     _print_frames(page, finding, advice)
     _print_fix(page, finding, advice)
@@ -66,6 +72,7 @@ def print_explanation(explanation: Explanation, console: Console | None = None) 
     page.heading(ruling.outcome.value, one_line(f"{explanation.path}:{explanation.line}"), style)
     page.say(wording.sentence(ruling.reason))
     if finding:
+        page.say(wording.error_name(finding))
         advice = wording.advice_for(finding)
         _print_frames(page, finding, advice)
         page.listing("Predicted message", [Text(one_line(explanation.predicted or ""))])
@@ -85,7 +92,10 @@ def print_explanation(explanation: Explanation, console: Console | None = None) 
 def print_rules(rules: Iterable[Rule], console: Console | None = None) -> None:
     page, listed = Page(console), list(rules)
     width = max((len(rule.id) for rule in listed), default=0)
-    page.block(Text.assemble((rule.id.ljust(width + 2), "bold"), styled(rule.title)) for rule in listed)
+    for error in Error:
+        own = [rule for rule in listed if rule.kind.error is error]
+        rows = [Text.assemble("  ", (rule.id.ljust(width + 2), "bold"), styled(rule.title)) for rule in own]
+        page.block([Text(f"{error}: {wording.ERROR_NAMES[error]}", "bold cyan"), *rows] if rows else [])
     page.say("`inplace-doctor rules ID` explains one, with examples.")
 
 
@@ -107,6 +117,7 @@ def _print_cause(page: Page, finding: Finding, diagnosis: Diagnosis) -> None:
         page.heading("already-fixed", f"this is fixed {fixed}.", "bold green")
         page.say(wording.release_advice(diagnosis))
         page.heading(f"in {one_line(diagnosis.faulty_release or 'an earlier release')}", _claim(finding), "bold")
+        page.say(wording.error_name(diagnosis))
     else:
         page.heading(diagnosis.verdict.value, _claim(finding), "bold red")
         page.say(wording.error_name(diagnosis))
@@ -131,7 +142,7 @@ def _print_unlocated(page: Page, diagnosis: Diagnosis) -> None:
     advice = wording.general_advice(diagnosis)
     page.heading("unlocated", "no line in this repository could be tied to this error.", "bold yellow")
     page.say(wording.error_name(diagnosis))
-    summary, reasons = wording.accounting(diagnosis.coverage)
+    summary, reasons = wording.searched(diagnosis)
     page.say(f"{summary} {wording.where_else(diagnosis)}".strip())
     page.listing("The commonest reasons", reasons)
     page.say(f"{advice.cause} {advice.change}")

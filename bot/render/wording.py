@@ -10,8 +10,7 @@ from bot.model.diagnosis import Dependency, Diagnosis, Finding, Place, Verdict
 from bot.model.kinds import Error
 from bot.model.outcomes import Coverage, Outcome
 from bot.render.escape import code, prose
-from bot.report.wordings import WORDINGS
-from bot.rulebook.rule import Roles
+from bot.rulebook.rule import Explanation, Roles
 from bot.rulebook.rules import explain, load_rules
 
 # How a rule's text would recommend each thing that a reporter can have tried.
@@ -24,6 +23,16 @@ _RECOMMENDS = {
 }
 
 
+ERROR_NAMES = {
+    Error.OVERWRITTEN_SAVE: "a write to a tensor that was saved for backward",
+    Error.SECOND_BACKWARD: "a second backward through one graph",
+    Error.LEAF_WRITE: "an in-place write to a leaf tensor",
+    Error.VIEW_WRITE: "an in-place write to a restricted view",
+    Error.INFERENCE_TENSOR: "a use of an inference tensor outside inference mode",
+    Error.OVERLAPPING_WRITE: "a write to overlapping memory",
+}
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_AGAINST_DOWNGRADING = re.compile(r"downgrad|every version", re.IGNORECASE)
 _OUTCOMES = {
     Outcome.REFUTED: "ruled out",
     Outcome.CONFIRMED: "able to fail, but not as reported",
@@ -32,6 +41,7 @@ _OUTCOMES = {
     Outcome.UNCHECKED: "not checked",
 }
 _MOST_REASONS = 2
+_NEEDS_NO_WRITE = (Error.SECOND_BACKWARD, Error.INFERENCE_TENSOR)
 _TRACED_CAUSE = "The package changes a tensor in place after autograd has saved it, so `backward()` finds other values."
 _WAY_ROUND = (
     "Until the package is mended, work round it where you call it. If it writes to an argument, hand it a `.clone()`. "
@@ -55,19 +65,31 @@ def blamed(diagnosis: Diagnosis) -> tuple[Finding, ...]:
 
 def advice_for(finding: Finding, tried: frozenset[str] = frozenset(), *, likely: bool = False) -> Advice:
     text = explain(finding.rule, finding.facts, likely=likely)
-    if finding.dependency and is_overwritten_save(finding):  # a rule's advice is for whoever can edit the write
+    if not is_overwritten_save(finding):
+        return _neighbour_advice(text, tried)
+    if finding.dependency:  # a rule's advice is for whoever can edit the write
         change = _NO_WAY_ROUND if finding.facts.writer == "step()" else without_tried(_WAY_ROUND, tried)
         is_read = finding.facts.writer is not None
         return Advice(text.cause, change, text.why_now) if is_read else Advice(_TRACED_CAUSE, change, "")
-    change = without_tried(text.change, tried) if is_overwritten_save(finding) else text.change
-    return Advice(text.cause, change, text.why_now)
+    return Advice(text.cause, without_tried(text.change, tried), text.why_now)
 
 
 def general_advice(diagnosis: Diagnosis) -> Advice:
     """What the message alone allows us to say."""
     text = explain(diagnosis.rule, diagnosis.facts, likely=True)
-    change = without_tried(text.change, diagnosis.report.tried) if is_overwritten_save(diagnosis) else text.change
-    return Advice(text.cause, change, text.why_now)
+    if not is_overwritten_save(diagnosis):
+        return _neighbour_advice(text, diagnosis.report.tried)
+    return Advice(text.cause, without_tried(text.change, diagnosis.report.tried), text.why_now)
+
+
+def _neighbour_advice(text: Explanation, tried: frozenset[str]) -> Advice:
+    """Only the first sentence lists free alternatives. Conditions and warnings stay, and so does the only cure."""
+    first, *warnings = _SENTENCE_END.split(text.change)
+    untried = first if " if " in first else without_tried(first, tried) or first
+    why_now = [
+        one for one in _SENTENCE_END.split(text.why_now) if "downgrade" in tried or not _AGAINST_DOWNGRADING.search(one)
+    ]
+    return Advice(text.cause, " ".join([untried, *warnings]), " ".join(why_now))
 
 
 def without_tried(change: str, tried: frozenset[str]) -> str:
@@ -77,7 +99,7 @@ def without_tried(change: str, tried: frozenset[str]) -> str:
         return change
     stale = re.compile("|".join(patterns), re.IGNORECASE)
     kept = []
-    for text in re.split(r"(?<=[.!?])\s+", change):
+    for text in _SENTENCE_END.split(change):
         if not stale.search(text):
             kept.append(text)
             continue
@@ -99,8 +121,16 @@ def roles(finding: Finding) -> Roles | None:
 
 def error_name(answer: Diagnosis | Finding) -> str:
     """A sentence, for any error but the overwritten save."""
-    family = WORDINGS.get(answer.error) if answer.error else None
-    return f'This is torch\'s `{answer.error}` error: "{family.quote}".' if family else ""
+    if answer.error is None or is_overwritten_save(answer):
+        return ""
+    return f"The error is {ERROR_NAMES[answer.error]} (`{answer.error}`)."
+
+
+def assurance(finding: Finding) -> str:
+    """What a safe fix promises. Most of the other errors leave no earlier values to compare with."""
+    if is_overwritten_save(finding):
+        return "Forward values and intended gradients stay the same."
+    return "It gives the intended values and gradients."
 
 
 def how_to_find(diagnosis: Diagnosis) -> str:
@@ -113,6 +143,11 @@ def how_to_find(diagnosis: Diagnosis) -> str:
     if diagnosis.report.backward_frames:
         return ""
     return "**To find the line**, add the whole traceback as text, and the command that you ran."
+
+
+def searched(diagnosis: Diagnosis) -> tuple[str, list[str]]:
+    """The accounting of writes, for an error that a write causes."""
+    return ("", []) if diagnosis.error in _NEEDS_NO_WRITE else accounting(diagnosis.coverage)
 
 
 def where_else(diagnosis: Diagnosis) -> str:
@@ -143,7 +178,8 @@ def in_package(finding: Finding, link: Callable[[Place], str]) -> str:
         return ""
     called_at = finding.dependency.called_at
     caller = f", which is called from {link(called_at)}" if called_at else ""
-    return f"The write is in the installed package {code(release(finding.dependency))}{caller}."
+    noun = "write" if is_overwritten_save(finding) else "line"
+    return f"The {noun} is in the installed package {code(release(finding.dependency))}{caller}."
 
 
 def fix_heading(finding: Finding) -> str:

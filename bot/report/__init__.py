@@ -5,8 +5,9 @@ The functions import their work lazily, so that a webhook that is no report cost
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from bot.model.kinds import ALL_ERRORS, Error
 from bot.model.report import Post, Report
 
 __all__ = ["Post", "Report", "decode_log", "mentions_error", "parse_report", "parse_thread"]
@@ -26,7 +27,7 @@ def parse_thread(title: str, posts: Sequence[Post]) -> Report:
     return read_thread(title, posts)
 
 
-def mentions_error(text: str) -> bool:
+def mentions_error(text: str, errors: Collection[Error] = ALL_ERRORS) -> bool:
     """Whether one of torch's messages is in `text`. Unrelated text is dismissed without loading the parser."""
     from bot.report.phrase import may_hold_error
 
@@ -37,7 +38,9 @@ def mentions_error(text: str) -> bool:
     from bot.report.neighbours import find_neighbours
 
     cleaned = clean(shorten(text))
-    return bool(find_messages(cleaned) or find_neighbours(cleaned))
+    if Error.OVERWRITTEN_SAVE in errors and find_messages(cleaned):
+        return True
+    return any(message.details.kind in errors for message in find_neighbours(cleaned))
 
 
 def decode_log(data: bytes) -> str:

@@ -10,7 +10,7 @@ from bot.model.diagnosis import Diagnosis, FileChange, Replay, Verdict
 from tests.render.samples import FINDING, FIX, REVIEW
 
 
-def diagnose(report, tree, *, replay=False):
+def diagnose(report, tree, *, replay=False, errors=None):
     if not report.detected:
         return Diagnosis(Verdict.NOT_DETECTED, report)
     before = tree.read("models/net.py")

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from bot.model.kinds import ALL_ERRORS, Error
+
 if TYPE_CHECKING:
     from yaml import Node
 
@@ -13,7 +15,7 @@ CONFIG_PATH = ".github/inplace-doctor.yml"
 MAX_CONFIG_BYTES = 64 * 1024
 
 _CHOICES = {"pull_requests": ("never", "on-command", "auto"), "comment": ("always", "located", "on-command")}
-_LISTS = {"exclude": (1000, 500), "labels": (20, 50)}  # at most so many items, of so many characters
+_LISTS = {"exclude": (1000, 500), "labels": (20, 50), "errors": (50, 100)}  # most items, and their most characters
 _NULL = "tag:yaml.org,2002:null"
 
 
@@ -23,6 +25,7 @@ class Config:
     comment: Literal["always", "located", "on-command"] = "always"
     exclude: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # for pull requests
+    errors: frozenset[Error] = ALL_ERRORS
 
 
 class ConfigError(ValueError):
@@ -97,7 +100,7 @@ def _entries(content: bytes | str) -> list[tuple[Node, Node]]:
     return list(root.value)
 
 
-def _value(key: str, node: Node, line: int) -> str | tuple[str, ...]:
+def _value(key: str, node: Node, line: int) -> str | tuple[str, ...] | frozenset[Error]:
     if key in _CHOICES:
         if node.value not in _CHOICES[key]:
             raise ConfigError(f"must be one of {', '.join(_CHOICES[key])}", line, key)
@@ -105,7 +108,7 @@ def _value(key: str, node: Node, line: int) -> str | tuple[str, ...]:
     if key not in _LISTS:
         raise ConfigError(f"is not a key; the keys are {', '.join([*_CHOICES, *_LISTS])}", line, key)
     if node.tag == _NULL:
-        return ()
+        return ALL_ERRORS if key == "errors" else ()
     max_items, max_length = _LISTS[key]
     items = node.value if node.id == "sequence" else [node]  # type: ignore[attr-defined]
     if len(items) > max_items:
@@ -114,7 +117,19 @@ def _value(key: str, node: Node, line: int) -> str | tuple[str, ...]:
         text = item.value if isinstance(item.value, str) and item.tag != _NULL else ""
         if not text.strip() or len(text) > max_length or not text.isprintable():
             raise ConfigError(f"must list texts of 1 to {max_length} characters", item.start_mark.line + 1, key)
-    return tuple(item.value for item in items)
+    return _errors(items, line) if key == "errors" else tuple(item.value for item in items)
+
+
+def _errors(items: list[Node], line: int) -> frozenset[Error]:
+    known = f"the errors are {', '.join(Error)}"
+    if not items:
+        raise ConfigError(f"must name at least one error; {known}", line, "errors")
+    for item in items:
+        if item.value not in ALL_ERRORS:
+            raise ConfigError(
+                f"has the unknown name `{_plain(item.value)}`; {known}", item.start_mark.line + 1, "errors"
+            )
+    return frozenset(Error(item.value) for item in items)
 
 
 def _plain(key: object) -> str:

@@ -74,7 +74,7 @@ class _Overtaken(Exception):
 class _Answer:
     text: str = ""  # empty: leave the comment's answer as it is
     reason: str = ""  # why it is empty
-    verdict: Verdict | None = None
+    diagnosis: Diagnosis | None = None
     commit: str = ""
     proposal: Proposal = field(default_factory=Proposal)
 
@@ -108,7 +108,9 @@ class _Pass:
         reason = self._why_not_look(orders)
         answer = _Answer(reason=reason) if reason else self._answer(orders)
         new = self._compose(orders, answer)
-        outcome = partial(Outcome, verdict=answer.verdict and answer.verdict.value, pull_request=answer.proposal.number)
+        outcome = partial(Outcome, pull_request=answer.proposal.number)
+        if found := answer.diagnosis:
+            outcome = partial(outcome, verdict=found.verdict.value, error=found.error and found.error.value)
         if self._comment_id is None and not (new.answer or new.state.off):
             return outcome("silent", answer.reason)
         # The hash only saves work, so it is no reason to rewrite a comment.
@@ -146,22 +148,26 @@ class _Pass:
             return _Answer(reason="the configuration waits for a command")
         needs_a_line = config.comment == "located" and not invited and not self._old.answer
 
-        request = AnalysisRequest(thread.issue.title, thread.posts, exclude=config.exclude)
+        request = AnalysisRequest(thread.issue.title, thread.posts, exclude=config.exclude, errors=config.errors)
         try:
-            if thread.has_error:
+            if thread.mentions(config.errors):
                 examined = examine(repository, head, request, self._services)
-            else:  # only to learn what to ask for
+            else:  # only to learn what to ask for, or which error is left out
                 examined = Examined(self._services.analyse(request))
         except AnalysisLimit as error:
-            if needs_a_line or (self._old.answer and not orders.diagnose):
+            is_expected = not self._old.answer and thread.mentions(config.errors & {Error.OVERWRITTEN_SAVE})
+            if needs_a_line or not (orders.diagnose or is_expected):
                 return _Answer(reason="the analysis passed a limit")
             return _Answer(f"This report could not be diagnosed: the analysis was stopped when {error}.")
         diagnosis = examined.diagnosis
-        if not orders.diagnose and (reason := _why_not_speak(diagnosis, needs_a_line)):
-            return _Answer(reason=reason, verdict=diagnosis.verdict)
+        if not orders.diagnose and (reason := _why_not_speak(diagnosis, needs_a_line, invited)):
+            return _Answer(reason=reason, diagnosis=diagnosis)
+        if diagnosis.excluded:
+            text = f"This was not diagnosed: `errors` in `{CONFIG_PATH}` leaves out `{diagnosis.error}`."
+            return _Answer("\n\n".join(filter(None, (text, config_note))), diagnosis=diagnosis)
         if not diagnosis.report.detected:
             text = "\n".join(filter(None, (render_nothing_to_read(diagnosis.report), config_note)))
-            return _Answer(text, verdict=diagnosis.verdict)
+            return _Answer(text, diagnosis=diagnosis)
 
         proposal = propose(repository, thread.issue.number, examined, config, commanded=orders.fix)
         text = render_comment(
@@ -170,7 +176,7 @@ class _Pass:
             notes=[note for note in (proposal.note, examined.note, config_note) if note],
             tracer_url=self._services.tracer_url,
         )
-        return _Answer(text, verdict=diagnosis.verdict, commit=examined.commit, proposal=proposal)
+        return _Answer(text, diagnosis=diagnosis, commit=examined.commit, proposal=proposal)
 
     def _read_config(self, head: str | None) -> tuple[Config, str | None]:
         content = self._repository.read_file(CONFIG_PATH, head) if head else None
@@ -204,12 +210,15 @@ class _Pass:
         return self._comment_id
 
 
-def _why_not_speak(diagnosis: Diagnosis, needs_a_line: bool) -> str | None:
+def _why_not_speak(diagnosis: Diagnosis, needs_a_line: bool, invited: bool) -> str | None:
     if not diagnosis.report.detected:
         return "not this error"
+    if diagnosis.excluded:
+        return "the configuration leaves this error out"
     if diagnosis.report.already_solved:
         return "the error is quoted as solved"
-    if diagnosis.error is not Error.OVERWRITTEN_SAVE and diagnosis.verdict not in _NAMES_A_LINE:
+    # An answer that was asked for may have asked for a log, so it follows the thread.
+    if diagnosis.error is not Error.OVERWRITTEN_SAVE and diagnosis.verdict not in _NAMES_A_LINE and not invited:
         return "a neighbouring error, and no line is settled"
     if needs_a_line and diagnosis.verdict not in _NAMES_A_LINE:
         return "the configuration waits for a located cause"

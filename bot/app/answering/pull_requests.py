@@ -18,6 +18,7 @@ from bot.github.gitdata import blob_sha
 from bot.github.model import Commit, PullRequest, TreeEntry
 from bot.github.repository import ACTIONS_LOGIN, Repository
 from bot.model.diagnosis import FileChange, Finding, Fix, Verdict
+from bot.model.kinds import Error
 from bot.render import escape
 from bot.render.markdown import render_pull_request
 
@@ -69,12 +70,13 @@ def propose(repository: Repository, issue: int, examined: Examined, config: Conf
 
 
 def cause_of(finding: Finding) -> str:
-    """The same for every report of one write, also after other lines have moved."""
+    """The same for every report of one error on one line, also after other lines have moved."""
     write = (finding.dependency and finding.dependency.called_at) or finding.write
     sources = [change.before for change in (finding.fix.changes if finding.fix else ()) if change.path == write.path]
     lines = [line.split() for line in sources[0].splitlines()[: write.line]] if sources else []
     twins_above = lines[:-1].count(lines[-1]) if lines else 0
-    identity = json.dumps([write.path, write.function, "".join(write.code.split()), twins_above])
+    error = [] if finding.error is Error.OVERWRITTEN_SAVE else [finding.error]  # existing branches keep their names
+    identity = json.dumps([write.path, write.function, "".join(write.code.split()), twins_above, *error])
     return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
 

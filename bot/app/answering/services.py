@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from bot.github import MAX_ARCHIVE_BYTES, Credentials
 from bot.model.diagnosis import Diagnosis
+from bot.model.kinds import ALL_ERRORS, Error
 
 if TYPE_CHECKING:
     from bot.source import SourceTree
@@ -33,6 +34,7 @@ class AnalysisRequest:
     archive: Path | None = None  # a tarball that lasts for the call; None answers from the report alone
     exclude: tuple[str, ...] = ()
     releases: Releases | None = field(default=None, repr=False)
+    errors: frozenset[Error] = ALL_ERRORS
 
 
 class AnalysisLimit(Exception):
@@ -57,7 +59,7 @@ def analyse_here(request: AnalysisRequest) -> Diagnosis:
     report = parse_thread(request.title, [Post(author, body) for author, body in request.posts])
     archive = request.archive if report.detected else None
     tree = _read_tree(archive, request.exclude)
-    diagnosis = diagnose(report, tree, replay=find_spec("torch") is not None)
+    diagnosis = diagnose(report, tree, replay=find_spec("torch") is not None, errors=request.errors)
     if archive and tree is None:
         return replace(diagnosis, limits=(*diagnosis.limits, "The repository's archive could not be read."))
     return diagnosis
@@ -95,6 +97,7 @@ class Outcome:
     verdict: str | None = None  # None: nothing was analysed
     comment_id: int | None = None
     pull_request: int | None = None
+    error: str | None = None  # which one the analysed report is about
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from bot.app.answering.commands import Command, read_command
 from bot.app.answering.events import holds_trace, may_hold_command
 from bot.app.answering.marker import Marked, read_marked
 from bot.github.model import Comment, Issue
+from bot.model.kinds import Error
 from bot.report import mentions_error
 
 MAX_COMMAND_CHARACTERS = 4 * 65_536  # four comments of the greatest length
@@ -56,6 +58,10 @@ class Thread:
     @property
     def has_error(self) -> bool:
         return self.opens_with_error or bool(self.error_replies)
+
+    def mentions(self, errors: Collection[Error]) -> bool:
+        texts = (self.issue.body, self.issue.title, *(reply.body for reply in self.error_replies))
+        return any(mentions_error(text, errors) for text in texts)
 
     @property
     def posts(self) -> tuple[tuple[str, str], ...]:

@@ -74,6 +74,8 @@ class Attempts:
         self._metrics.latency.observe(max(0.0, time.time() - ticket.received_at))
         if outcome.verdict:
             self._metrics.verdicts.labels(outcome.verdict).inc()
+        if outcome.error:
+            self._metrics.reports.labels(outcome.error, outcome.verdict).inc()
         detail = redact(": ".join(filter(None, (outcome.status, outcome.verdict, outcome.reason))))
         # Parked, so that the answer can still be given once the permission is granted.
         return RunResult("park" if outcome.status == "forbidden" else "done", detail)
