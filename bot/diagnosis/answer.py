@@ -9,6 +9,7 @@ from bot.diagnosis.dependency import with_dependency, with_own_fix
 from bot.diagnosis.findings import finding_of, places_of, with_fix
 from bot.diagnosis.pasted import corrected_code, with_pasted_code
 from bot.diagnosis.raised import raised_findings
+from bot.diagnosis.replaying import chain_of
 from bot.diagnosis.traced import traced_finding
 from bot.diagnosis.traced_package import blame_package, traced_in_package
 from bot.faults.overwritten import OverwrittenSave
@@ -54,10 +55,11 @@ def _finding(inquiry: Inquiry, cause: Cause) -> Finding:
 def _with_replay(clues: Clues, candidate: Candidate, finding: Finding) -> Finding:
     from bot.replay import replay
 
-    if not isinstance(candidate.fault, OverwrittenSave):
-        return finding
+    fault = candidate.fault
+    chain = fault.chain if isinstance(fault, OverwrittenSave) else chain_of(fault)
     strategy = finding.fix.strategy if finding.fix else None
-    outcome = replay(candidate.fault.chain, strategy, candidate.version, clues.context.device)
+    version = candidate.version if isinstance(fault, OverwrittenSave) else clues.torch
+    outcome = replay(chain, strategy, version, clues.context.device)
     if outcome.status == "contradicted":
         return replace(finding, replay=outcome, fix=None, no_fix_reason="Real torch did not bear the analysis out.")
     return replace(finding, replay=outcome)

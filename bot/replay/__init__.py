@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from bot.model.diagnosis import Replay
     from bot.model.kinds import Chain, Strategy
+    from bot.model.misuse import MisuseChain
 
 __all__ = ["replay", "warm_up"]
 
@@ -21,18 +22,21 @@ def _has_torch() -> bool:
 
 
 def replay(
-    chain: Chain, strategy: Strategy | None, torch_version: tuple[int, int] | None, device: str | None
+    chain: Chain | MisuseChain, strategy: Strategy | None, torch_version: tuple[int, int] | None, device: str | None
 ) -> Replay:
     """Checks that a miniature of the chain raises the error, and that the strategy repairs it.
 
     `torch_version` and `device` are the reporter's. The miniature always runs on the installed torch's CPU.
     """
     from bot.model.diagnosis import Replay
+    from bot.model.misuse import MisuseChain
 
     if not _has_torch():
         return Replay("not-applicable", "Replay needs torch: install inplace-doctor with its torch extra.")
-    from bot.replay.verdict import judge
+    from bot.replay.verdict import judge, judge_misuse
 
+    if isinstance(chain, MisuseChain):
+        return judge_misuse(chain, strategy, torch_version, device)
     return judge(chain, strategy, torch_version, device)
 
 

@@ -13,11 +13,13 @@ from torch import Tensor
 from bot.autograd.ops import Op, lookup, probed_releases
 from bot.autograd.ops.data import release
 from bot.model.diagnosis import Replay
-from bot.model.kinds import Chain, Strategy
+from bot.model.kinds import Chain, Error, Kind, Strategy
+from bot.model.misuse import MisuseChain
 from bot.model.versions import Version
-from bot.replay import overwrite, training
+from bot.replay import misuse, overwrite, training
 from bot.replay.parts import Miniature, Program
 from bot.replay.probe import ERROR_TEXT
+from bot.report import mentions_error
 
 Status = Literal["confirmed", "contradicted", "not-applicable"]
 
@@ -26,6 +28,10 @@ _WHERE = f"torch {INSTALLED} (CPU)"
 _STEP_COUNTS_FROM = (1, 5)
 # How torch refuses a sample that does not fit the tensor it was given.
 _REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, AttributeError)
+_NO_MINIATURE = {
+    Kind.INFERENCE_USE: "Replay has no miniature for training on an inference tensor.",
+    Kind.SELF_OVERLAP: "Whether two parts of a tensor overlap depends on indexes and sizes, which replay is not given.",
+}
 # The random generator and the warning filters belong to the whole process.
 _LOCK = threading.Lock()
 
@@ -52,6 +58,28 @@ def judge(chain: Chain, strategy: Strategy | None, version: Version | None, devi
     if elsewhere:
         sentence += f"; it was not run on {elsewhere}"
     return Replay(status, f"{sentence}.", INSTALLED)
+
+
+def judge_misuse(chain: MisuseChain, strategy: Strategy | None, version: Version | None, device: str | None) -> Replay:
+    """It never contradicts: the setting is a stock one, and the fault may lie in what that leaves out."""
+    if chain.kind in _NO_MINIATURE:
+        return Replay("not-applicable", _NO_MINIATURE[chain.kind])
+    op = lookup(chain.op, release(INSTALLED)) if chain.op else None
+    setting = misuse.setting(chain, op) if op else None
+    if op is None or setting is None:
+        return Replay("not-applicable", "The chain has an op that replay does not support.")
+    try:
+        raises = _execute(setting.program, chain.kind.error) is None
+    except _REFUSALS:
+        return Replay("not-applicable", f"No miniature of this op chain could be run on {_WHERE}.")
+    sentence = f"On {_WHERE}, a miniature of {setting.description.format(_spoken(op.name))}"
+    if not raises:
+        doubt = "does not raise this error, but it leaves out the real sizes and arguments"
+        return Replay("not-applicable", f"{sentence} {doubt}.", INSTALLED)
+    sentence += " raises this error" + " (the fix was not replayed)" * bool(strategy)
+    if elsewhere := _elsewhere(version, device):
+        sentence += f"; it was not run on {elsewhere}"
+    return Replay("confirmed", f"{sentence}.", INSTALLED)
 
 
 def _resolve(chain: Chain) -> tuple[Op, dict[str, Op]]:
@@ -141,8 +169,8 @@ def _run(miniature: Miniature, strategy: Strategy | None) -> tuple[Status, str]:
     return "confirmed", f"{raises}, and with the fix computes the same as {miniature.reference_name}"
 
 
-def _execute(program: Program) -> list[Tensor] | None:
-    """None if it raises the in-place error. Every program draws the same random numbers."""
+def _execute(program: Program, expected: Error = Error.OVERWRITTEN_SAVE) -> list[Tensor] | None:
+    """None if it raises the expected error. Every program draws the same random numbers."""
     with _LOCK, warnings.catch_warnings(), torch.inference_mode(False), torch.enable_grad():
         warnings.simplefilter("ignore")
         state = torch.get_rng_state()
@@ -150,7 +178,8 @@ def _execute(program: Program) -> list[Tensor] | None:
         try:
             return program()
         except RuntimeError as error:
-            if ERROR_TEXT in str(error):
+            is_save = expected is Error.OVERWRITTEN_SAVE
+            if ERROR_TEXT in str(error) if is_save else mentions_error(str(error), [expected]):
                 return None
             raise
         finally:
@@ -170,10 +199,13 @@ def _public(name: str) -> str:
     return name if head in ("linalg", "fft", "sparse", "special") else head
 
 
+def _spoken(name: str) -> str:
+    return {"step": "`step()`", "setitem": "item assignment"}.get(name, f"`{_public(name)}`")
+
+
 def _describe(chain: Chain) -> str:
-    spoken = {"step": "`step()`", "setitem": "item assignment"}
     writes = dict.fromkeys(["step"] if "step" in chain.writes else chain.writes)
-    then = " and ".join(spoken.get(write, f"`{_public(write)}`") for write in writes)
+    then = " and ".join(map(_spoken, writes))
     return f"`{_public(chain.saver or '')}` followed by {then}"
 
 
