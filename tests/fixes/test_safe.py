@@ -143,6 +143,11 @@ def test_a_hook_that_another_option_registers_is_not_passed_over():
     assert try_patch(program("h = self.act(pre)", "h += g", setup=setup)).outcome in ("review", "refused")
 
 
+def test_a_hook_that_keeps_the_input_of_an_in_place_layer_still_sees_the_write():
+    setup = "net.eager.register_forward_hook(lambda m, i, o: hooked.append(i[0]))"
+    assert added("h = pre.tanh()", "h = self.eager(h)", setup=setup) == ["h = self.eager(h.clone())"]
+
+
 def test_a_flag_whose_input_another_option_reads_stays_on():
     lines = ("h = pre.tanh()", "g = self.eager(h)", "extra = g", "if not args.aux:\n    h = g * 1")
     assert added(*lines) == ["h = pre.tanh().clone()"]

@@ -63,12 +63,15 @@ def call(walk: Tracker, node: ast.Call, hooked: Callable[[ast.Call], Holder | No
             return result | _unseen(walk, node, shares)
     if "**" in keywords or any(isinstance(one, ast.Starred) for one in node.args):
         args, keywords = [], {"**": union(shares)}
-    site = _Call(walk, node, own)
-    result = site.apply_any(callees, args, keywords)
-    if site.runs_a_module and (hook := hooked(node)):
-        walk.escape(union(shares), hook)
-        result = walk.escape(result, hook)
-    return result
+    hook = hooked(node) if any(map(modules.is_module, callees)) else None
+    if hook:  # it gets the very objects that the module is given, whatever that does to them
+        args, keywords = _held(walk, args, keywords, hook)
+    result = _Call(walk, node, own).apply_any(callees, args, keywords)
+    return walk.escape(result, hook) if hook else result
+
+
+def _held(walk: Tracker, args: list[Share], keywords: _Keywords, holder: Holder) -> tuple[list[Share], _Keywords]:
+    return [walk.escape(one, holder) for one in args], {key: walk.escape(one, holder) for key, one in keywords.items()}
 
 
 def read_property(walk: Tracker, node: ast.Attribute, getters: list[Value]) -> Share:
@@ -110,7 +113,7 @@ def _unseen(walk: Tracker, node: ast.expr, given: list[Share]) -> Share:
 class _Call:
     def __init__(self, walk: Tracker, node: ast.expr, receiver: Share) -> None:
         self.walk, self.node, self.receiver = walk, node, receiver
-        self.runs_a_module, self._entered, self._depth = False, set[ast.AST | None](), 0
+        self._entered, self._depth = set[ast.AST | None](), 0
 
     def apply_any(self, callees: list[Value], args: list[Share], keywords: _Keywords) -> Share:
         if not callees:
@@ -148,8 +151,11 @@ class _Call:
         return _unseen(self.walk, self.node, [self.receiver, *args, *keywords.values()])
 
     def _module(self, module: Instance, args: list[Share], keywords: _Keywords) -> Share:
-        walk, given = self.walk, union([*args, *keywords.values()])
-        self.runs_a_module = True
+        walk, holder = self.walk, self.walk.holder(HOOKED, self.node, is_sure=True)
+        is_hooked = any(map(self._is_invasive, callbacks.hooks_of(module)))
+        if is_hooked:
+            args, keywords = _held(walk, args, keywords, holder)
+        given = union([*args, *keywords.values()])
         forward = class_member(module.cls, "__call__") or class_member(module.cls, "forward")
         is_sequence = isinstance(forward, Native) and isinstance(module.contents, Seq)
         if "forward" in module.members or not (is_sequence or isinstance(forward, Function)) or self._depth > 20:
@@ -164,14 +170,13 @@ class _Call:
         if len(args) == 1 and self.node not in walk.items and walk.knowledge.may_be_replaced(module):
             self._entered.add(None)
             result |= args[0]
-        for hook in callbacks.hooks_of(module):
-            function = hook.function if isinstance(hook, Bound) else hook
-            summary = walk.summary_of(_scope(function)) if isinstance(function, Function) else None
-            if summary is None or is_invasive(summary, function.node if isinstance(function, Function) else None):
-                holder = walk.holder(HOOKED, self.node, is_sure=True)
-                result = walk.escape(result, holder)
-                walk.escape(given, holder)
-        return result
+        return walk.escape(result, holder) if is_hooked else result
+
+    def _is_invasive(self, hook: Value) -> bool:
+        function = hook.function if isinstance(hook, Bound) else hook
+        if not isinstance(function, Function) or (summary := self.walk.summary_of(_scope(function))) is None:
+            return True
+        return is_invasive(summary, function.node)
 
     def _sequence(self, module: Instance, value: Share) -> Share:
         assert isinstance(module.contents, Seq)
