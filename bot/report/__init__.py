@@ -42,12 +42,6 @@ def mentions_error(text: str) -> bool:
 
 def decode_log(data: bytes) -> str:
     """Text from a saved log in any encoding. Never fails."""
-    if b"\0" not in data:  # UTF-16 without a mark would pass for UTF-8
-        try:
-            return data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            pass
-    from charset_normalizer import from_bytes
+    from charset_normalizer import detect
 
-    best = from_bytes(data).best()
-    return data.decode("utf-8", "replace") if best is None else str(best)
+    return data.decode(detect(data)["encoding"] or "utf-8", "replace")
