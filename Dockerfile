@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-bookworm AS build
 
 # PyPI's torch for x86-64 brings gigabytes of CUDA libraries; the replay runs on the CPU.
 ARG TORCH_INDEX_URL=https://download.pytorch.org/whl/cpu
@@ -14,7 +14,7 @@ COPY . .
 RUN pip install --constraint constraints.txt ".[torch]"
 
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /data --shell /usr/sbin/nologin doctor \
     && install -d -o doctor -g doctor -m 700 /data

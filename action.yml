@@ -16,9 +16,9 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
-        python-version: "3.12"
+        python-version: "3.14"
         update-environment: false
 
     # Both steps run outside the workspace, so that nothing from a checkout can be imported.
@@ -29,6 +29,8 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         REPLAY: ${{ inputs.replay }}
       run: |
+        # setup-python leaves this unset, and on a self-hosted runner its Python needs it to start.
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -I -m venv inplace-doctor-venv
         pip=(inplace-doctor-venv/bin/pip install --quiet --disable-pip-version-check)
         if [ "$REPLAY" = true ]; then
@@ -44,4 +46,7 @@ runs:
       working-directory: ${{ runner.temp }}
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
-      run: inplace-doctor-venv/bin/inplace-doctor receive
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        inplace-doctor-venv/bin/inplace-doctor receive

@@ -23,6 +23,7 @@ from bot.rulebook.rules import explain, load_rules
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 # Brackets would make a link, and braces a placeholder.
 _IN_MESSAGE = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
+_FINGERPRINTS = ("inplaceDoctorWrite/v1", "primaryLocationLineHash")
 _Object = dict[str, Any]
 
 
@@ -68,20 +69,22 @@ def _result(alarm: Alarm, rule_index: int, seen: Counter[str]) -> _Object:
         (finding.backward_at, "needed by this backward"),
         *((place, "also fails here" if does else "also overwritten here") for place in finding.also),
     ]
+    # GitHub shows a related location only if the message links to it, and reads only its own fingerprint's name.
+    links = "; ".join(f"[{label}]({number})" for number, (place, label) in enumerate(related) if place)
     identity = _identity(finding)
     seen[identity] += 1
     result = {
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": "error" if alarm.is_proven else "warning",
-        "message": _message("\n\n".join(paragraphs(alarm))),
+        "message": {"text": "\n\n".join(filter(None, (_message("\n\n".join(paragraphs(alarm)))["text"], links)))},
         "locations": [_location(finding.write)],
         "relatedLocations": [
             {"id": number, **_location(place), "message": _message(label)}
             for number, (place, label) in enumerate(related)
             if place
         ],
-        "partialFingerprints": {"inplaceDoctorWrite/v1": f"{identity}:{seen[identity]}"},
+        "partialFingerprints": dict.fromkeys(_FINGERPRINTS, f"{identity}:{seen[identity]}"),
         "properties": {"proven": alarm.is_proven},
     }
     return result | ({"fixes": [_fix(finding.fix)]} if finding.fix else {})
@@ -99,7 +102,10 @@ def _artifact(path: str) -> _Object:
 
 
 def _location(place: Place) -> _Object:
-    region = {"startLine": place.line, "endLine": place.end_line}
+    first, last = place.code.partition("\n")[0], place.code.rpartition("\n")[2]
+    # Columns count UTF-16 code units, from 1.
+    start, end = len(first) - len(first.lstrip()) + 1, len(last.encode("utf-16-le", "replace")) // 2 + 1
+    region = {"startLine": place.line, "startColumn": start, "endLine": place.end_line, "endColumn": end}
     return {"physicalLocation": {"artifactLocation": _artifact(place.path), "region": region}}
 
 

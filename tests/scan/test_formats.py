@@ -39,6 +39,16 @@ def test_sarif_places():
     assert place(results({ODD_PATH: BLOCK})[0]["locations"][0]) == (ODD_PATH, WRITE_LINE)
 
 
+def test_sarif_has_what_github_needs():
+    [result] = results({"block.py": BLOCK})
+    region = result["locations"][0]["physicalLocation"]["region"]
+    assert BLOCK.splitlines()[WRITE_LINE - 1][region["startColumn"] - 1 : region["endColumn"] - 1] == WRITE
+    assert "primaryLocationLineHash" in result["partialFingerprints"]
+    assert result["relatedLocations"]
+    for location in result["relatedLocations"]:
+        assert f"[{location['message']['text']}]({location['id']})" in result["message"]["text"]
+
+
 def test_sarif_fix_gives_the_patched_bytes():
     source = ("# é\n" + BLOCK).replace("\n", "\r\n")
     [result] = results({"block.py": source})
