@@ -33,7 +33,11 @@ def scan(
     ] = None,
     output: Annotated[Format, typer.Option("--format", help="What to print.")] = Format.TEXT,
     torch: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="The torch to judge by, such as 1.13. Default: the newest.")
+        str | None,
+        typer.Option(
+            metavar="VERSION",
+            help="The torch to judge by, such as 1.13. Default: the one that the op table was measured on.",
+        ),
     ] = None,
     fix: Annotated[bool, typer.Option("--fix", help="Write the safe fixes to the files.")] = False,
     unproven: Annotated[

@@ -17,11 +17,11 @@ def _plain(text: object) -> str:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _refusing(needs_posix: bool = True) -> Iterator[None]:
     from bot.app.settings import SettingsError
 
     try:
-        if sys.platform == "win32":
+        if needs_posix and sys.platform == "win32":
             raise SettingsError(["The App needs Linux or macOS. On Windows, use WSL or the Dockerfile."])
         yield
     except SettingsError as error:
@@ -88,7 +88,7 @@ def setup(
         if browser:  # in a thread, since some browsers do not return until they are closed
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
-    with _refusing():
+    with _refusing(needs_posix=False):
         from bot.app.serving.manifest import api_url_of, web_url_of
         from bot.app.serving.setup import Plan, register_app
         from bot.app.settings import ENV_FILE, SettingsError, load_settings

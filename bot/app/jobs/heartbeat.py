@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import itertools
 import logging
 import os
@@ -31,6 +30,8 @@ class Instance:
 
 def claim_instance(data_dir: Path) -> Instance:
     """An identity that no live process has, and that the next one started here inherits with its unfinished jobs."""
+    import fcntl  # Windows lacks it, and `check` reads this module there
+
     data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
     for slot in itertools.count(1):
         folder = data_dir / f"instance-{slot}"

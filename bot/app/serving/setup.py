@@ -18,8 +18,8 @@ from flask import Flask, Response, render_template_string, request
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from bot.app.serving.envfile import write_env
+from bot.app.serving.listener import listen
 from bot.app.serving.manifest import build_manifest
-from bot.app.serving.wsgi_server import listen
 from bot.app.settings import SettingsError, is_base_url, read_environment
 from bot.github import GitHubError
 from bot.github.admin import NewApp, convert_manifest
