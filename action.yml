@@ -1,5 +1,5 @@
 name: inplace-doctor
-description: Answers issues about PyTorch's "modified by an inplace operation" error with the line and a patch.
+description: Answers issues about PyTorch's "modified by an inplace operation" and related autograd errors with the line and a patch.
 branding:
   icon: activity
   color: orange

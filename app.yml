@@ -1,6 +1,6 @@
 # The App's manifest. GitHub does not read this file: `inplace-doctor setup` submits it, with your server's URLs.
 name: inplace-doctor
-description: Finds the line behind PyTorch's "modified by an inplace operation" error, and patches it.
+description: Finds the line behind PyTorch's "modified by an inplace operation" and related autograd errors, and patches it.
 public: false
 
 default_events:

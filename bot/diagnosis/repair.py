@@ -53,7 +53,7 @@ def _ends_neighbour(fault: Finding, place: Place, old: ast.AST, new: ast.AST, af
 
     if fault.error is Error.SECOND_BACKWARD:
         return gained("detach", "detach_") or (lost("backward") and _uses([new], "backward") > 0)
-    if place is fault.write and _write_is_gone(place, old, new, after):
+    if _write_is_gone(place, old, new, after):
         return True
     if fault.error is Error.INFERENCE_TENSOR:
         return place is fault.origin and lost("inference_mode") and _uses([new], "no_grad") > _uses([old], "no_grad")

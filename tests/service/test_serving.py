@@ -25,6 +25,7 @@ def test_a_webhook_gets_one_answer_and_leaves_no_secret_behind(app, github, data
     assert server.wait_for("job done")["delivery"] == event.guid
     assert len(issue.bot_comments) == 1
     assert [server.metric("webhooks_total", result=each) for each in ("queued", "duplicate", "ignored")] == [1, 15, 1]
+    assert server.metric("reports_total") == 1
     assert server.metric("verdicts_total") == server.metric("job_latency_seconds_count") == 1
     assert requests.get(f"{server.url}/healthz").json() == {"status": "ok", "workers": 1}
     assert requests.get(f"{server.url}/trace.py").content == (ROOT / "bot/trace/agent.py").read_bytes()
