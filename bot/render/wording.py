@@ -11,7 +11,7 @@ from bot.model.kinds import Error
 from bot.model.outcomes import Coverage, Outcome
 from bot.render.escape import code, prose
 from bot.rulebook.rule import Explanation, Roles
-from bot.rulebook.rules import explain, load_rules
+from bot.rulebook.rules import explain, load_rules, rule_for_report
 
 # How a rule's text would recommend each thing that a reporter can have tried.
 _RECOMMENDS = {
@@ -76,7 +76,9 @@ def advice_for(finding: Finding, tried: frozenset[str] = frozenset(), *, likely:
 
 def general_advice(diagnosis: Diagnosis) -> Advice:
     """What the message alone allows us to say."""
-    text = explain(diagnosis.rule, diagnosis.facts, likely=True)
+    # The text without a rule is about saves, and an answer that an internal error cut short has no rule.
+    fallback = None if diagnosis.rule or is_overwritten_save(diagnosis) else rule_for_report(diagnosis.report)
+    text = explain(fallback.id if fallback else diagnosis.rule, diagnosis.facts, likely=True)
     if not is_overwritten_save(diagnosis):
         return _neighbour_advice(text, diagnosis.report.tried)
     return Advice(text.cause, without_tried(text.change, diagnosis.report.tried), text.why_now)
