@@ -57,9 +57,22 @@ def _ends_neighbour(fault: Finding, place: Place, old: ast.AST, new: ast.AST, af
         return True
     if fault.error is Error.INFERENCE_TENSOR:
         return place is fault.origin and lost("inference_mode") and _uses([new], "no_grad") > _uses([old], "no_grad")
+    if fault.error is Error.LEAF_WRITE and place is fault.origin and _lost_requires_grad(place, old, new):
+        return True
     if fault.error is Error.LEAF_WRITE and _tracked_writes(new, place) < _tracked_writes(old, place):
         return _uses([new], "no_grad") > _uses([old], "no_grad")
     return gained("clone")
+
+
+def _lost_requires_grad(place: Place, old: ast.AST, new: ast.AST) -> bool:
+    """The call that made the leaf is there, less that argument."""
+    for call in _calls(old):
+        kept = [keyword for keyword in call.keywords if keyword.arg != "requires_grad"]
+        if place.line <= call.lineno <= place.end_line and kept != call.keywords:
+            plain = ast.dump(ast.Call(call.func, call.args, kept))
+            was, now = (sum(ast.dump(one) == plain for one in _calls(scope)) for scope in (old, new))
+            return now > was
+    return False
 
 
 def _uses(scopes: Iterable[ast.AST], name: str) -> int:
