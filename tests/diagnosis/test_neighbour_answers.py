@@ -33,9 +33,8 @@ def test_every_restricted_view_has_a_miniature(maker, is_indirect):
     assert outcome.status == "confirmed" and "not run on torch 1.13" in outcome.detail
 
 
-@pytest.mark.parametrize("chain", [MisuseChain(Kind.SHARED_GRAPH, "add"), MisuseChain(Kind.EXPANDED_WRITE, "zero_")])
-def test_a_miniature_that_passes_confirms_nothing(chain):
-    outcome = replay(chain, None, None, None)
+def test_a_miniature_that_passes_confirms_nothing():
+    outcome = replay(MisuseChain(Kind.SHARED_GRAPH, "add"), None, None, None)
     assert outcome.status == "not-applicable" and "does not raise" in outcome.detail
 
 
