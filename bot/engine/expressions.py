@@ -17,14 +17,18 @@ from bot.engine.values import (
     MORE_KEYWORDS,
     NONE,
     Args,
+    Bound,
     Choice,
+    Class,
     Const,
     Dict,
+    External,
     Foreign,
     Function,
     Instance,
     Keywords,
     Lazy,
+    Native,
     Scope,
     Seq,
     Slice,
@@ -148,7 +152,14 @@ def _keywords(vm: Machine, nodes: list[ast.keyword]) -> Keywords:
 def _subscript(vm: Machine, node: ast.Subscript) -> Value:
     holder, key = evaluate(vm, node.value), evaluate(vm, node.slice)
     vm.frame.node = node
-    return containers.get_item(vm, holder, key)
+    item = containers.get_item(vm, holder, key)
+    if type(item) in _CALLABLE and type(node.slice) is not ast.Constant and not _is_counter(key):
+        vm.record.picks.append((item, holder))
+    return item
+
+
+def _is_counter(key: Value) -> bool:
+    return type(key) is Const and type(key.value) is int and not key.doubt
 
 
 def _slice(vm: Machine, node: ast.Slice) -> Value:
@@ -283,6 +294,7 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
     return strings.concatenate(vm, parts)
 
 
+_CALLABLE: Final = frozenset({Function, Native, Bound, Class, Instance, Choice, External})
 _MAY_HOLD_FOREIGN: Final = (Foreign, Choice, Seq)
 # The hottest callers index this themselves, which saves a call for every node.
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], Value]]] = {

@@ -78,6 +78,7 @@ class Record:
     functions: set[ast.AST] = field(default_factory=set)
     calls: set[ast.AST] = field(default_factory=set)
     callees: list[tuple[ast.Call, Value]] = field(default_factory=list)
+    picks: list[tuple[Value, Value]] = field(default_factory=list)  # an item that an option chose, and its container
     activations: list[tuple[Call, Value | None]] = field(default_factory=list)  # each with its first argument
     gaps: dict[Gap, None] = field(default_factory=dict)
     changes: int = 0  # counts effects beyond local variables

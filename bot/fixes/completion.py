@@ -78,7 +78,7 @@ class _Completion:
         reported = self.request.fault
         is_write_kept = any(plan.strategy is Strategy.CLONE_SAVED for plan in self.plans)
         arms = reach.arms_not_run(reported, is_write_kept)
-        is_open_ended = reported.trace.pruned and (is_write_kept or reach.has_other_writes(reported))
+        is_open_ended = reported.trace.pruned and (is_write_kept or reach.has_other_writes(reported, self.request.tree))
         if not reach.is_in_forward(reported) or not (arms or is_open_ended):
             return
         lines, before = LineMap(self.request.tree, self.tree), self.tree

@@ -29,7 +29,7 @@ _STILL_WRITTEN: Final = (
     "The write still changes a tensor that comes from code that was not analysed. "
     "If that code saved it too, the error comes back, and the write has to go to a copy."
 )
-_STANDS_IN: Final = "The clone {}. What is then done to it does not reach the original."
+_STANDS_IN: Final = "The clone {}. From there on, it and the original do not see each other's writes."
 
 
 def clone_saved(revision: Revision, fault: OverwrittenSave) -> Plan:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Final
 
 from bot.autograd import precision
@@ -30,7 +31,10 @@ def _is_widened(write: Write) -> bool:
 
 
 def _untracked_code(revision: Revision, site: Site) -> Iterator[str]:
-    """Of what sets the write's variables or their sources: what did not run, and the dtypes that layers are given."""
+    """What sets the write's variables or their sources, if not all of it ran; and the dtypes that the run passes over.
+
+    A dtype that is chosen at run time may be the widest.
+    """
     editor = revision.editor(site)
     classes = (outer for outer in editor.outwards(site.node) if isinstance(outer, ast.ClassDef))
     scope = next(classes, editor.scope_of(site.node))
@@ -39,13 +43,14 @@ def _untracked_code(revision: Revision, site: Site) -> Iterator[str]:
     for _ in range(_LEVELS):
         related = [one for one in statements if one is site.statement or not names.isdisjoint(_set_names(one))]
         names = names.union(*map(read_names, related))
-    for statement in related:
-        if statement not in revision.trace.record.statements:
-            yield editor.text(statement)
-        for part in ast.walk(statement):
-            is_layer = isinstance(part, ast.Call) and "nn." in editor.text(part.func) and keyword_of(part, "dtype")
-            if isinstance(part, ast.IfExp) or (isinstance(part, ast.Call) and is_layer):
-                yield editor.text(part)
+    parts = [part for statement in related for part in ast.walk(statement)]
+    if any(isinstance(part, ast.IfExp) for part in parts) or not revision.trace.record.statements.issuperset(related):
+        yield from map(editor.text, related)
+    for call in (part for part in parts if isinstance(part, ast.Call)):
+        if keyword := keyword_of(call, "dtype"):
+            given = dotted(keyword.value) or ""
+            is_chosen = not (given.startswith(("torch.", "np.", "numpy.")) or given.endswith(".dtype"))
+            yield "float64" if is_chosen else editor.text(keyword) * ("nn." in editor.text(call.func))
 
 
 def _set_names(statement: ast.stmt) -> set[str | None]:
@@ -66,9 +71,15 @@ def may_widen(revision: Revision, write: Write) -> bool:
     repeats = revision.repeats_of(write)
     if any(map(_is_widened, repeats)):
         return True
-    mixing = [other for other in repeats if other.operands]
-    paths = {site.path for other in mixing for site in other.site.stack()}
-    is_switched = any(_mixes_dtypes(revision.tree.read(path)) for path in paths)
-    if mixing and (revision.trace.uses_autocast or is_switched):
+    value = getattr(write.site.node, "value", None)
+    if not any(other.operands for other in repeats) and (value is None or isinstance(value, ast.Constant)):
+        return False
+    if any(map(_OTHER_PRECISION.search, _untracked_code(revision, write.site))):
         return True
-    return bool(mixing) and any(map(_OTHER_PRECISION.search, _untracked_code(revision, write.site)))
+    # Any script that imports the code may run it under autocast.
+    tree, sites = revision.tree, [site for other in repeats if other.operands for site in other.site.stack()]
+    importers = re.compile(rb"(?m)^\s*(from|import) .*\b%s\b" % re.escape(PurePosixPath(write.site.path).stem.encode()))
+    switching = {path for path in tree.python_paths if _mixes_dtypes(tree.read(path))} if sites else set()
+    is_switched = any(site.path in switching for site in sites)
+    is_switched |= any(importers.search(tree.read(path)) for path in switching)
+    return is_switched or (bool(sites) and revision.trace.uses_autocast)

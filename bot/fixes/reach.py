@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from typing import Final
 
@@ -15,9 +16,11 @@ from bot.fixes.request import FixRequest
 from bot.fixes.syntax import SIMPLE_STATEMENTS, bound_names, called_name, dotted, in_scope, keyword_of, read_names
 from bot.model.kinds import Kind
 from bot.model.versions import CURRENT_TORCH
+from bot.source import SourceTree
 
 WHOLE_LOOP: Final = (Kind.EARLY_STEP, Kind.CARRIED_GRAPH)
 _NOT_IN_FORWARD: Final = (*WHOLE_LOOP, Kind.DDP_BROADCAST, Kind.PARAMETER_WRITE)
+_OPTIONAL_FLAG: Final = re.compile(rb"\binplace ?=(?! ?(True|False)\b)")
 _NO_TENSORS: Final = frozenset({"self", "torch", "F", "nn"})
 CHOICES: Final = (costs.OTHER_OPTION, costs.OTHER_CONFIG, costs.UNRESOLVED, costs.EDITED, costs.EXCEPTION)
 
@@ -52,10 +55,10 @@ def in_other_arms(reported: OverwrittenSave, faults: Iterable[OverwrittenSave]) 
     ]
 
 
-def has_other_writes(fault: OverwrittenSave) -> bool:
+def has_other_writes(fault: OverwrittenSave, tree: SourceTree) -> bool:
     """Beside the reported one. Under another option they may meet the saved tensor, or may be met first."""
     functions = {site.call.definition for site in sites_of(fault)}
-    return any(
+    return any(_OPTIONAL_FLAG.search(tree.read(site.path)) for site in sites_of(fault)) or any(
         write.site.node is not fault.write.site.node
         and (write.tensor.storage is fault.write.tensor.storage or write.site.call.definition in functions)
         and not write.tensor.storage.is_state

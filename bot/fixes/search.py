@@ -163,5 +163,5 @@ def fix_from(tree: SourceTree, patched: SourceTree, plans: Sequence[Plan], cavea
     caveats = tuple(dict.fromkeys([*(caveat for plan in plans for caveat in plan.caveats), *caveats]))
     summary = plans[0].summary
     if any(plan.summary != summary for plan in plans):
-        summary = f"{summary.removesuffix('.')}, and mend the other writes that the same run would meet."
+        summary = f"{summary.removesuffix('.')}, and mend the other faults that the same code would meet."
     return Fix("review" if caveats else "safe", plans[0].strategy, summary, caveats, unified_diff(changes), changes)

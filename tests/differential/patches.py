@@ -39,6 +39,7 @@ parser.add_argument("--aux", action="store_true")
 parser.add_argument("--mode", default="a")
 args = parser.parse_args()
 LOG = []
+TABLE = {{"a": torch.neg, "b": lambda t: t}}
 Pair = collections.namedtuple("Pair", "left right")
 
 
@@ -90,6 +91,9 @@ class Net(nn.Module):
         self.tail = nn.Sequential(nn.Dropout(0.2), nn.LeakyReLU(0.1, inplace=True))
         self.block = Block()
         self.maybe = nn.Identity() if args.mode == "b" else nn.Linear(4, 4)
+        self.ops = nn.ModuleDict({{"a": nn.Linear(4, 4), "b": nn.Identity()}})
+        self.stack = nn.Sequential(*[nn.Linear(4, 4) for _ in range(1 - args.aux)])
+        self.optional = nn.LeakyReLU(0.1, inplace=bool(args.aux))
         self.register_buffer("table", torch.tensor(np.cos(np.arange(4) / 3)))
         self.register_buffer("narrow", torch.from_numpy(np.arange(4).astype(np.float32)))
         self.register_buffer("wide", torch.ones(4, dtype=torch.float64))
@@ -170,6 +174,10 @@ HOLDERS = [
     ("({k} := h)", "{k}"),
     ("for {k} in [h]:\n    pass", "{k}"),
     ("{k} = h", "float(f'{{{k}.sum():.4f}}')"),
+    ("{k} = TABLE[args.mode](h)", "{k}"),
+    ("{k} = self.ops[args.mode](h)", "{k}"),
+    ("{k} = self.stack(h)", "{k}"),
+    ("{k} = self.optional(h)", "{k}"),
     ("remember(h)", "0"),
     ("pass", "pre"),
     ("pass", "g"),
@@ -184,6 +192,7 @@ WRITES = [
     "h += self.narrow",
     "h *= self.wide * 2",
     "h += g.double()",
+    "h += self.wide if args.aux else 1.0",
     "h += torch.as_tensor(np.ones(4))",
     "h.add_(self.table)",
     "h.mul_(2)",

@@ -48,7 +48,7 @@ def test_the_oracle_rejects_a_patch_that_differs_in_one_option_or_in_dtype(lines
 
 
 @pytest.mark.parametrize(
-    ("keep", "read"), [pair for pair in HOLDERS[:-3:2] if pair[0][6:] not in ("h.clone()", "h * 2")]
+    ("keep", "read"), [pair for pair in HOLDERS[:-7:2] if pair[0][6:] not in ("h.clone()", "h * 2")]
 )
 def test_a_holder_that_only_another_option_reads_still_sees_the_write(keep, read):
     reader = f"if args.aux:\n    extra = {read.format(k='k')}"
@@ -83,10 +83,50 @@ def test_what_has_let_go_of_the_tensor_does_not_cost_a_clone(lines):
         ("g.to(torch.float64)[:1]", "h = h.clone()"),
         ("torch.ones_like(self.wide)", "h = h.clone()"),
         ("(g.double() if args.aux else g)", "h = h.clone()"),
+        ("self.wide if args.aux else 1.0", "h = h.clone()"),
     ],
 )
 def test_only_an_operand_that_may_be_wider_rules_out_the_plain_sum(operand, expected):
     assert added(RELU, f"h += {operand}") == [expected]
+
+
+@pytest.mark.parametrize(
+    "call", ["TABLE[args.mode](h)", "self.ops[args.mode](h)", "self.stack(h)", "self.optional(h)", "self.maybe(h)"]
+)
+def test_a_callee_that_another_option_picks_may_hand_back_its_input(call):
+    assert try_patch(program(RELU, f"extra = {call}", "h += g")).outcome in ("safe", "review")
+
+
+BLOCK = """
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(4, 4)
+
+        def note(self, h):
+            pass
+
+        def forward(self, x):
+            h = self.layer(x).sigmoid()
+            self.note(h)
+            h += x
+            return h
+
+    Net()(torch.ones(4)).sum().backward()
+"""
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "line"),
+    [
+        ("net = Net()", "h = h + x"),
+        ("class Keeper(Net):\n    def note(self, h):\n        self.kept = h", "h = self.layer(x).sigmoid().clone()"),
+        ("with torch.autocast('cpu'):\n    Net()(torch.ones(4))", "h = h.clone()"),
+    ],
+)
+def test_what_another_file_does_with_the_class_counts(elsewhere, line, tmp_path):
+    (tmp_path / "other.py").write_text(f"import torch\nfrom program import Net\n\n{elsewhere}\n")
+    assert patch(script_in(tmp_path, BLOCK)).added == [line]
 
 
 def test_a_statement_that_saves_what_it_writes_keeps_its_dtype_by_a_cast():

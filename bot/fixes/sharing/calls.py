@@ -67,6 +67,8 @@ def call(walk: Tracker, node: ast.Call, hooked: Callable[[ast.Call], Holder | No
     if hook:  # it gets the very objects that the module is given, whatever that does to them
         args, keywords = _held(walk, args, keywords, hook)
     result = _Call(walk, node, own).apply_any(callees, args, keywords)
+    if len(args) == 1 and node not in walk.items and walk.knowledge.may_be_swapped(walk.scope, node):
+        result |= args[0]
     return walk.escape(result, hook) if hook else result
 
 
@@ -185,7 +187,9 @@ class _Call:
         for item in (*named, *items):
             layers = layers_in(item)
             results = [self.apply(layer, [value], {}) for layer in layers]
-            value = union(results) | (value if isinstance(item, Maybe) or not layers else FRESH)
+            # A loop that makes layers may run no times.
+            is_repeated = isinstance(item, Instance) and len(item.site.loops) > len(module.site.loops)
+            value = union(results) | (value if isinstance(item, Maybe) or is_repeated or not layers else FRESH)
         return value
 
     def _layer(self, layer: Instance, args: list[Share], keywords: _Keywords) -> Share:
@@ -199,8 +203,7 @@ class _Call:
             return first
         if layer.site.node in walk.question.made_at:
             walk.ask(first, self.node)
-        flag = layer.members.get("inplace")
-        if flag is not None and not (isinstance(flag, Const) and not flag.value and not flag.doubt):
+        if _may_be_in_place(layer):
             walk.write(first, self.node)
             return first
         return FRESH if layer.cls.lineage.isdisjoint(_HAND_BACK) else first
@@ -234,6 +237,16 @@ class _Call:
 
 def _scope(function: Function) -> Scope:
     return Scope(function.module.path, function.node)
+
+
+def _may_be_in_place(layer: Instance) -> bool:
+    """A flag that is off only because of what an expression gave may be on under another option."""
+    flag, made = layer.members.get("inplace"), layer.site.node
+    if not isinstance(flag, Const) or not isinstance(made, ast.Call):
+        return flag is not None
+    positional = made.args[1:] if "p" in layer.members else made.args
+    given = [*positional, *(keyword.value for keyword in made.keywords if keyword.arg in ("inplace", None))]
+    return bool(flag.value or flag.doubt) or not all(isinstance(one, ast.Constant) for one in given)
 
 
 def is_switched_off(layer: Instance) -> bool:

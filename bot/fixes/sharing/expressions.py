@@ -70,10 +70,7 @@ class Expressions(Tracker):
             follows, operand = self.question.follows or "", self.question.operand
             share = self.aliases.of(follows) if follows in self.aliases.shares else self._operand
             # An item of a list is replaced in the list, for all who have that.
-            self.ask(share - CONTAINER if operand and not self.may_be_list(operand) else share, node)
-
-    def may_be_list(self, node: ast.expr) -> bool:
-        return not isinstance(node, ast.Subscript) and not self.knowledge.was_tensor(node)
+            self.ask(share - CONTAINER if isinstance(operand, ast.Subscript) else share, node)
 
     def _value(self, node: ast.expr) -> Share:
         match node:
@@ -94,7 +91,8 @@ class Expressions(Tracker):
                 return items[at] if isinstance(at, int) and at < len(items) else self.item_of(whole, node.value)
             case ast.BinOp():
                 both = union(self.each([node.left, node.right]))
-                if Mark.CONTAINER not in both or self.is_tensor(node):
+                are_items = isinstance(node.left, ast.Subscript) and isinstance(node.right, ast.Subscript)
+                if self.is_tensor(node) or not (Mark.CONTAINER in both or (are_items and isinstance(node.op, ast.Add))):
                     return FRESH
                 return both if isinstance(node.op, ast.Add) else both | {self.holder(calls.REPEATED, node)}
             case ast.NamedExpr():
@@ -156,7 +154,7 @@ class Expressions(Tracker):
         """A view if it is a tensor. The item of anything else may be in other containers too."""
         if Mark.CONTAINER not in whole and self.is_tensor(source):
             return whole
-        return whole | {self.holder("is an item of a container", source)}
+        return whole - CONTAINER | {self.holder("is an item of a container", source)}
 
     def _comprehension(self, node: _Comprehension) -> Share:
         """Its variables are taken for the function's own, which they add to and never replace."""

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Final, NamedTuple
 
 from bot.autograd.events import Trace
 from bot.engine.classes import class_member
 from bot.engine.sites import Call, Site, covers
-from bot.engine.values import Bound, Const, Function, Instance, Maybe, Seq, Value
+from bot.engine.values import Bound, Const, Dict, Function, Instance, Maybe, Seq, Unknown, Value
 from bot.fixes.plan import Revision, is_tensor, options_of
+from bot.fixes.sharing.elsewhere import Elsewhere
 from bot.fixes.syntax import FUNCTIONS, bindings, dotted, in_scope, parameter_names
 from bot.search.check import statement_at
 
@@ -43,6 +44,8 @@ class Knowledge:
             if call.caller or trace is traces[0]  # a class that we run on its own has no real caller
         ]
         self._imports: dict[str, dict[str, str]] = {}
+        self._elsewhere = Elsewhere(revision.tree)
+        self._subclasses: dict[ast.ClassDef, list[tuple[str, ast.ClassDef]]] = {}
         self._replaceable: dict[ast.AST, bool] = {}
         self._assignments: dict[ast.ClassDef, dict[str, list[_Assignment]]] = {}
 
@@ -54,6 +57,17 @@ class Knowledge:
                 receiver = option.args[0] if isinstance(option, Bound) and option.args else None
                 owner = receiver if isinstance(receiver, Instance) else type(receiver)
                 index[node][(getattr(option, "function", option), owner)] = option
+        return index
+
+    @cached_property
+    def _rivals(self) -> dict[Value, list[Value]]:
+        """For what an option has picked from a table: all that it could have picked."""
+        index: dict[Value, list[Value]] = {}
+        for item, holder in (pick for trace in self.traces for pick in trace.record.picks):
+            table = holder.contents if isinstance(holder, Instance) else holder
+            items = table.items if isinstance(table, Seq) else table.items.values() if isinstance(table, Dict) else None
+            rivals = [layer for one in ([Unknown()] if items is None else items) for layer in layers_in(one)]
+            index.update(dict.fromkeys(options_of(item), rivals))
         return index
 
     @cached_property
@@ -142,18 +156,55 @@ class Knowledge:
 
     def callees(self, scope: Scope, call: ast.Call) -> list[Value]:
         """Empty if it could be anything."""
-        seen, owners = list(self._callees.get(call, {}).values()), self.owners(scope, call.func)
+        found, owners = list(self._callees.get(call, {}).values()), self.owners(scope, call.func)
         if not owners or not isinstance(call.func, ast.Attribute):
-            return seen or self._named(scope, call)
-        members = [one for owner in owners for one in _member(owner, call.func.attr)]
-        for owner in owners:
-            for path, statement, value in self._assignments_to(owner, call.func.attr):
-                parts = _alternatives(value)
-                skipped = (part for part in parts if not self._was_evaluated(part, statement, len(parts) == 1))
-                if not all(self._is_inert_choice(path, part) for part in skipped):
-                    self.skipped.add((path, statement.lineno))
-                    return []
-        return list(dict.fromkeys([*seen, *(one for one in members if not seen or isinstance(one, Instance))]))
+            found = found or self._named(scope, call)
+        elif all(self._is_settled(owner, call.func.attr) for owner in owners):
+            members = [one for owner in owners for one in _member(owner, call.func.attr)]
+            found += [one for one in members if not found or isinstance(one, Instance)]
+        else:
+            return []
+        # The same function may be picked in one place and named in another.
+        is_named = not owners and bool(self.library_name(scope.path, call.func))
+        rivals = [] if is_named else [rival for one in found for rival in self._rivals.get(one, ())]
+        return list(dict.fromkeys([*found, *rivals]))
+
+    def may_be_swapped(self, scope: Scope, call: ast.Call) -> bool:
+        """Whether code that did not run may put one of torch's layers or functions in the called attribute."""
+        attribute, owners = getattr(call.func, "attr", ""), self.owners(scope, call.func)
+        return bool(owners) and (
+            attribute in self._elsewhere.set_from_outside
+            or any(
+                not isinstance(value, ast.Constant) for owner in owners for *_, value in self._skipped(owner, attribute)
+            )
+        )
+
+    def _is_settled(self, owner: Instance, attribute: str) -> bool:
+        """No assignment that did not run, and no subclass's method, can be something that keeps a tensor."""
+        overrides = (
+            (path, method)
+            for path, cls in self._subclasses_of(owner)
+            for method in cls.body
+            if isinstance(method, FUNCTIONS) and method.name == attribute and not self.activations_of(method)
+        )
+        unknown = [(path, method.body[0].lineno) for path, method in overrides]
+        skipped = self._skipped(owner, attribute)
+        unknown += [(path, line) for path, line, value in skipped if not self._is_inert_choice(path, value)]
+        self.skipped.update(unknown)
+        return not unknown
+
+    def _skipped(self, owner: Instance, attribute: str) -> Iterator[tuple[str, int, ast.expr]]:
+        """The values that the attribute may be given, and was not in any run."""
+        for path, statement, value in self._assignments_to(owner, attribute):
+            parts = _alternatives(value)
+            for part in parts:
+                if not self._was_evaluated(part, statement, len(parts) == 1):
+                    yield path, statement.lineno, part
+
+    def _subclasses_of(self, owner: Instance) -> list[tuple[str, ast.ClassDef]]:
+        if owner.cls.node not in self._subclasses:
+            self._subclasses[owner.cls.node] = list(self._elsewhere.subclasses(owner.cls.name))
+        return self._subclasses[owner.cls.node]
 
     def _named(self, scope: Scope, call: ast.Call) -> list[Value]:
         """A call that did not run calls what the same words call elsewhere in the function."""
@@ -163,14 +214,15 @@ class Knowledge:
 
     def _assignments_to(self, owner: Instance, attribute: str) -> list[_Assignment]:
         found: list[_Assignment] = []
-        for cls in owner.cls.mro or ():
-            if cls.node not in self._assignments:
-                index = self._assignments[cls.node] = defaultdict(list)
-                for part in () if cls.module.is_summary else ast.walk(cls.node):
+        own = [(cls.module.path, cls.node) for cls in owner.cls.mro or () if not cls.module.is_summary]
+        for path, cls in (*own, *self._subclasses_of(owner)):
+            if cls not in self._assignments:
+                index = self._assignments[cls] = defaultdict(list)
+                for part in ast.walk(cls):
                     if isinstance(part, ast.Assign | ast.AnnAssign):
                         for name, value in bindings(part):
-                            index[(name or "").partition(".")[2]].append((cls.module.path, part, value))
-            found += self._assignments[cls.node].get(attribute, ())
+                            index[(name or "").partition(".")[2]].append((path, part, value))
+            found += self._assignments[cls].get(attribute, ())
         return found
 
     def _was_evaluated(self, value: ast.expr, statement: ast.stmt, is_alone: bool) -> bool:
@@ -185,10 +237,11 @@ class Knowledge:
         """Whether an option that did not run may leave the layer out, or put one such as `Identity` in its place."""
         if layer.site.node not in self._replaceable:
             self._replaceable[layer.site.node] = self._is_made_by_choice(layer.site)
-        return self._replaceable[layer.site.node]
+        return self._replaceable[layer.site.node] or layer.cls in self._rivals
 
     def _is_made_by_choice(self, site: Site) -> bool:
-        if not site.call.function or dotted(getattr(site.node, "func", None)) in parameter_names(site.call.definition):
+        maker = dotted(getattr(site.node, "func", None))
+        if not site.call.function or maker is None or maker in parameter_names(site.call.definition):
             return bool(site.call.function)
         for outer in self.revision.editor(site).outwards(site.node):
             if outer is site.call.definition:

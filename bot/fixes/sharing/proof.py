@@ -121,9 +121,13 @@ def _unrun_use(knowledge: Knowledge, module: ast.Module, name: str) -> ast.expr 
     for part in ast.walk(module):
         if isinstance(part, ast.Call) and not knowledge.has_run(part):
             named = () if getattr(part.func, "id", "") in ("super", "isinstance") else (part.func, *part.args)
+            is_lookup = getattr(part.func, "id", "") == "getattr"
             for one in named:
-                if name in (getattr(one, "id", None), getattr(one, "attr", None)):
+                text = one.value if is_lookup and isinstance(one, ast.Constant) else None
+                if name in (getattr(one, "id", None), getattr(one, "attr", None), text):
                     return one
+        elif isinstance(part, ast.Assign) and not knowledge.has_run(part) and getattr(part.value, "attr", "") == name:
+            return part.value
     return None
 
 
