@@ -59,7 +59,11 @@ def diagnose(
         fail(str(error))
     if diagnosis.excluded and output is not Format.TEXT:
         notice(f"The report is about {diagnosis.error}, which --errors leaves out.")
-    _show(diagnosis, permalink, output, suggest_apply=not apply and (repo is not None or not remote_issue(issue)))
+    try:
+        _show(diagnosis, permalink, output, suggest_apply=not apply and (repo is not None or not remote_issue(issue)))
+    except (BrokenPipeError, SystemExit):  # rich exits when the reader, such as `head`, has had enough
+        if not apply:
+            raise
     if apply:
         _apply(diagnosis, repo or Path())
 

@@ -36,14 +36,17 @@ _MAX_PLACES: Final = 8
 def place_at(tree: SourceTree, path: str, line: int, end_line: int, function: str) -> Place:
     lines = tree.lines(path)
     end_line = min(end_line, line + _MAX_SHOWN_LINES - 1)
+    cell = tree.cell_at(path, line)
+    context = min(2, (cell[1] if cell else line) - 1)
     return Place(
         path,
         tree.file_line(path, line),
         tree.file_line(path, end_line),
         function,
         "\n".join(lines[line - 1 : end_line]),
-        tuple(lines[max(line - 3, 0) : line - 1]),
+        tuple(lines[line - 1 - context : line - 1]),
         tuple(lines[end_line : end_line + 2]),
+        cell,
     )
 
 

@@ -30,6 +30,12 @@ class Place:
     code: str  # the lines from `line` to `end_line`: repository text, so never trusted
     before: tuple[str, ...] = ()  # up to two lines on each side, for code frames
     after: tuple[str, ...] = ()
+    cell: tuple[int, int] | None = None  # in a notebook: which code cell, and which line of it
+
+    @property
+    def position(self) -> str:
+        """What follows the path, for people to read."""
+        return f", code cell {self.cell[0]}, line {self.cell[1]}" if self.cell else f":{self.line}"
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ class _Links(NamedTuple):
         if place.path == PASTED:
             return f"line {place.line}"
         path = quote(place.path, errors="backslashreplace") if self.quote_paths else place.path
-        label = escape.code(f"{path}:{place.line}")
+        label = escape.code(path + place.position)
         if is_installed(place.path):
             return label
         address = escape.url(self.permalink(place.path, place.line, place.end_line)) if self.permalink else ""

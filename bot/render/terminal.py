@@ -163,11 +163,12 @@ def _print_frames(page: Page, finding: Finding, advice: wording.Advice) -> None:
     page.say(wording.in_package(finding, lambda place: code(_where(place))))
     if finding.origin:
         page.block(_frame(finding.origin, does.origin if does else "set up here", "yellow"))
-    if finding.saved_at:
+    is_both = finding.saved_at == finding.write and not finding.save_is_callers
+    if finding.saved_at and not is_both:
         page.block(_frame(finding.saved_at, "handed in here" if finding.save_is_callers else "saved here", "blue"))
     if finding.dependency and finding.dependency.called_at:
         page.block(_frame(finding.dependency.called_at, "calls the package", "yellow"))
-    page.block(_frame(finding.write, does.line if does else "overwritten here", "red"))
+    page.block(_frame(finding.write, does.line if does else f"{'saved and ' * is_both}overwritten here", "red"))
     page.say(advice.cause)
     page.listing("The same run would then fail on", (Text(_where(place)) for place in finding.also))
 
@@ -206,7 +207,7 @@ def _claim(finding: Finding, verb: str = "overwrites") -> str:
 
 
 def _where(place: Place) -> str:
-    return f"line {place.line} of the pasted code" if place.path == PASTED else one_line(f"{place.path}:{place.line}")
+    return f"line {place.line} of the pasted code" if place.path == PASTED else one_line(place.path + place.position)
 
 
 def _lines(text: str) -> list[str]:
@@ -222,12 +223,13 @@ def _frame(place: Place, label: str, colour: str) -> list[Text]:
     marked = marked[:_MAX_FRAME_LINES]
     context = [[one_line(line.rstrip("\r\n").expandtabs(4), 10_000) for line in side] for side in (place.before, after)]
     rows = textwrap.dedent("\n".join([*context[0], *marked, *context[1]])).split("\n")
-    first, last = place.line - len(place.before), place.line + len(marked) - 1
+    line = place.cell[1] if place.cell else place.line
+    first, last = line - len(place.before), line + len(marked) - 1
     width = len(str(first + len(rows)))
     frame = [Text.assemble("  ", (_where(place), "bold"), (f" in {one_line(place.function)}", "dim"))]
     for number, row in enumerate(rows, first):
         row = row if len(row) <= _MAX_CODE_WIDTH else f"{row[:_MAX_CODE_WIDTH]}..."
-        if place.line <= number <= last:
+        if line <= number <= last:
             frame.append(Text.assemble((f"  > {number:>{width}} | ", f"bold {colour}"), (row, "bold")))
         else:
             frame.append(Text(f"    {number:>{width}} | {row}".rstrip(), "dim"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ _FOREIGN_CELL = re.compile(r"\s*%%(?!(?:time|timeit|capture|prun|writefile|file|
 class NotebookCode:
     text: str
     moved: dict[int, int]  # line of `text` to line of the file, where several lines of code share one there
+    cells: dict[int, tuple[int, int]]  # line of `text` to its code cell and its line in that
 
 
 @dataclass
@@ -43,13 +45,16 @@ def notebook_code(raw: str) -> NotebookCode | None:
         return None
     lines: list[str] = []
     moved: dict[int, int] = {}
-    for cell in _code_cells(raw):
+    cells: dict[int, tuple[int, int]] = {}
+    for count, cell in enumerate(_code_cells(raw), 1):
+        within = itertools.count(1)
         for (number, _), code in zip(cell.lines, _without_magics([code for _, code in cell.lines]), strict=True):
             lines += [""] * (number - 1 - len(lines))
             lines.append(code)
+            cells[len(lines)] = count, next(within)
             if len(lines) != number:
                 moved[len(lines)] = number
-    return NotebookCode("".join(line + "\n" for line in lines), moved)
+    return NotebookCode("".join(line + "\n" for line in lines), moved, cells)
 
 
 def _code_cells(raw: str) -> Iterator[_Cell]:

@@ -30,6 +30,7 @@ class _File:
         self.repaired = False
         self.dropped: tuple[int, ...] = ()
         self.moved_lines: dict[int, int] = {}
+        self.cells: dict[int, tuple[int, int]] = {}
 
     def __reduce__(self) -> tuple[type[_File], tuple[str, bytes | str]]:
         return _File, (self.path, self.origin)  # parsing again is quicker than unpickling a syntax tree
@@ -58,7 +59,7 @@ class _File:
         if (code := notebook_code(text)) is None:
             self.problem = "not a Jupyter notebook"
             return ""
-        self.moved_lines = code.moved
+        self.moved_lines, self.cells = code.moved, code.cells
         return code.text
 
     @cached_property
@@ -177,6 +178,11 @@ class SourceTree:
         """Where the file has this line of `text`: elsewhere only if a notebook packs several lines into one."""
         file = self._file(path)
         return file.moved_lines.get(line, line) if file.text else line
+
+    def cell_at(self, path: str, line: int) -> tuple[int, int] | None:
+        """In a notebook: the code cell that has this line of `text`, and the line's number in it."""
+        file = self._file(path)
+        return file.cells.get(line) if file.text else None
 
     @property
     def unreadable(self) -> tuple[tuple[str, str], ...]:
