@@ -48,6 +48,10 @@ def _views(tensor: Tensor) -> list[Tensor]:
     return [*(_views(source) if source else ()), *views_to(tensor)]
 
 
+def expand_behind(tensor: Tensor) -> Tensor | None:
+    return next((view for view in _views(tensor)[::-1] if view.view_op in _EXPANDS), None)
+
+
 def _memory(tensor: Tensor) -> Storage:
     return _memory(tensor.storage.data_of) if tensor.storage.data_of else tensor.storage
 
@@ -140,7 +144,7 @@ def find(trace: Trace) -> Iterator[OverlappingWrite]:
     late: list[OverlappingWrite] = []
     for attempt in trace.attempts:
         write, op = attempt.write, attempt.write.op.partition(".")[0]
-        expanded = next((view for view in _views(write.tensor)[::-1] if view.view_op in _EXPANDS), None)
+        expanded = expand_behind(write.tensor)
         repeats = expanded is not None and _repeats(expanded, attempt.part)
         if expanded is None or repeats is False:
             shared = (one for one in write.operands if _memory(one) is _memory(write.tensor))

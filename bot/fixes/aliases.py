@@ -9,7 +9,7 @@ from typing import Final
 from bot.autograd.events import Write
 from bot.engine.sites import Site
 from bot.fixes.edits import Unfit
-from bot.fixes.plan import Plan, Revision, is_part_of, place_in_words
+from bot.fixes.plan import Plan, Revision, is_part_of, place_in_words, tensors_of
 from bot.fixes.sharing.proof import other_holders
 from bot.fixes.sharing.shares import Holder
 from bot.fixes.sharing.tracker import Question
@@ -35,6 +35,20 @@ def is_observed(write: Write) -> bool:
     writes = write.tensor.storage.writes
     distant = [later for later in writes if later.order >= write.order][_NOTED_WRITES:]
     return any(map(_observers_of, (write, *distant)))
+
+
+def _only_other_pieces_are_read(revision: Revision, write: Write) -> bool:
+    """The pieces of one `chunk` have a version counter in common, but no element."""
+    ours, storage = write.tensor.restriction, write.tensor.storage
+    if ours is None or ours.maker != "pieces":
+        return False
+    for observer in _observers_of(write):
+        loads = [one for one in revision.loads_of(storage) if one.order > write.order and is_part_of(observer, one)]
+        read = [tensor for load in loads for tensor in tensors_of(load.value) if tensor.storage is storage]
+        older = [tensor.restriction for tensor in read if tensor.order < write.order]
+        if not older or not all(one and one is not ours and one.site.node is ours.site.node for one in older):
+            return False
+    return True
 
 
 def doubts_about_keeping(write: Write) -> tuple[str, ...]:
@@ -75,7 +89,8 @@ def sent_to_a_copy(
     for write in writes:
         tensor = write.tensor
         # Under no_grad the copy would drop out of the graph.
-        if is_observed(write) or tensor.storage.is_state or (write.node is None and tensor.requires_grad):
+        is_seen = is_observed(write) and not _only_other_pieces_are_read(revision, write)
+        if is_seen or tensor.storage.is_state or (write.node is None and tensor.requires_grad):
             raise Unfit
         if _is_argument(write) and not _returns_something(write) and "." not in (question.follows or ""):
             raise Unfit  # the write is all that the function is for

@@ -98,9 +98,13 @@ def _has_many_savers(uses: list[Write]) -> bool:
 
 
 def drop_flag(revision: Revision, fault: OverwrittenSave) -> Plan:
-    if fault.write.form != "flag":
+    return turned_off(revision, fault.write)
+
+
+def turned_off(revision: Revision, write: Write) -> Plan:
+    if write.form != "flag":
         raise Unfit
-    edit, uses = _flag_edit(revision, fault.write)
+    edit, uses = _flag_edit(revision, write)
     is_blanket = len({use.maker.node for use in uses}) > 1 and edit.text == "False"
     diverts = tuple(uses) if all(map(_has_own_literal, uses)) and revision.can_divert(uses) else ()
     plan = Plan(Strategy.DROP_FLAG, [edit], rewrites.DROP_FLAG, (), is_blanket, diverts)

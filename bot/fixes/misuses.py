@@ -17,12 +17,19 @@ from bot.fixes.plan import Plan, Revision
 from bot.fixes.request import Refusal, Run
 from bot.fixes.search import patched_with
 from bot.fixes.verify import is_as_likely, is_worse
+from bot.fixes.writes import inference, leaves, overlap, views
+from bot.fixes.writes.advice import ADVICE, RENORM
 from bot.model.kinds import Error, Kind
 from bot.source import SourceTree
 
 # Each is given its own error's fault, and gives plans in order of preference.
-PLANNERS: Final[dict[Error, Callable[[Revision, Any], Iterable[Plan]]]] = {}
-_ADVICE: Final[dict[Kind, str]] = {}
+PLANNERS: Final[dict[Error, Callable[[Revision, Any], Iterable[Plan]]]] = {
+    Error.LEAF_WRITE: leaves.plans,
+    Error.VIEW_WRITE: views.plans,
+    Error.INFERENCE_TENSOR: inference.plans,
+    Error.OVERLAPPING_WRITE: overlap.plans,
+}
+_ADVICE: Final[dict[Kind, str]] = {**ADVICE}
 _DEPENDS: Final = "The right edit depends on what the code is meant to train."
 
 
@@ -33,6 +40,8 @@ class Mended(NamedTuple):
 
 
 def refusal_for(fault: Misuse) -> Refusal:
+    if fault.error is Error.LEAF_WRITE and fault.write and fault.write.op == "renorm_" and fault.write.module:
+        return Refusal(RENORM)
     return Refusal(_ADVICE.get(fault.kind, _DEPENDS))
 
 

@@ -53,15 +53,15 @@ def _without_underscore(revision: Revision, write: Write, node: ast.Call) -> tup
     return rewrites.without_underscore(editor, node), question
 
 
-def _keeping_dtype(revision: Revision, fault: OverwrittenSave, plan: Plan) -> Plan:
+def _keeping_dtype(revision: Revision, write: Write, plan: Plan, prefers_clone: bool) -> Plan:
     """`a = (a + b).to(a.dtype)`. A clone before the write reads better, unless that statement would save the clone."""
-    site = fault.write.site
+    site = write.site
     editor, node = revision.editor(site), site.node
     loads = [load for load in revision.trace.loads if load.node is getattr(node, "target", None)]
     if not isinstance(node, ast.AugAssign) or editor.may_be_plain(node.target) or not _are_tensors(loads):
         return plan._replace(caveats=(_WIDER,), is_last_resort=True)
     edits = rewrites.spelled_out(editor, node, keeps_dtype=True)
-    return plan._replace(edits=edits, is_last_resort=not is_part_of(fault.save.site, site))
+    return plan._replace(edits=edits, is_last_resort=prefers_clone)
 
 
 def _are_tensors(loads: list[Load]) -> bool:
@@ -69,7 +69,11 @@ def _are_tensors(loads: list[Load]) -> bool:
 
 
 def out_of_place(revision: Revision, fault: OverwrittenSave) -> Plan:
-    write, node = fault.write, fault.write.site.node
+    return rewritten(revision, fault.write, prefers_clone=not is_part_of(fault.save.site, fault.write.site))
+
+
+def rewritten(revision: Revision, write: Write, prefers_clone: bool = True) -> Plan:
+    node = write.site.node
     if write.form == "augmented" and isinstance(node, ast.AugAssign) and not _writes_an_item(revision, write):
         edits, question = _spelled_out(revision, write, node)
     elif write.form == "method" and isinstance(node, ast.Call) and rewrites.is_in_place_call(node):
@@ -81,11 +85,11 @@ def out_of_place(revision: Revision, fault: OverwrittenSave) -> Plan:
     diverts = tuple(repeats) if write.form == "augmented" and revision.can_divert(repeats) else ()
     plan = Plan(Strategy.OUT_OF_PLACE, edits, rewrites.OUT_OF_PLACE, diverts=diverts)
     if promotes and may_widen(revision, write):
-        plan = _keeping_dtype(revision, fault, plan)
+        plan = _keeping_dtype(revision, write, plan, prefers_clone)
     return sent_to_a_copy(revision, plan, repeats, question)
 
 
-def _holder(revision: Revision, write: Write) -> ast.expr:
+def holder_of(revision: Revision, write: Write) -> ast.expr:
     """The variable that the statement writes through."""
     node, statement = write.site.node, write.site.statement
     if isinstance(node, ast.AugAssign) and not isinstance(node.target, ast.Subscript):
@@ -101,7 +105,7 @@ def _holder(revision: Revision, write: Write) -> ast.expr:
     raise Unfit
 
 
-def _clone_argument(revision: Revision, write: Write) -> Plan:
+def clone_argument(revision: Revision, write: Write) -> Plan:
     """For an in-place module whose other uses need their flag."""
     editor, call = revision.editor(write.site), write.site.node
     if not isinstance(call, ast.Call) or not call.args or isinstance(editor.parent(call), ast.Expr):
@@ -115,19 +119,23 @@ def _clone_argument(revision: Revision, write: Write) -> Plan:
 def clone_before_write(revision: Revision, fault: OverwrittenSave) -> Plan:
     write = fault.write
     if write.form == "flag":
-        return _clone_argument(revision, write)
-    editor, statement = revision.editor(write.site), write.site.statement
-    # Where the statement saves what it then writes, it would save the clone.
-    if not isinstance(statement, SIMPLE_STATEMENTS) or is_part_of(fault.save.site, write.site):
+        return clone_argument(revision, write)
+    if is_part_of(fault.save.site, write.site):
+        raise Unfit  # the statement would save the clone, and then write it
+    return clone_variable(revision, write, holder_of(revision, write), write.site.statement)
+
+
+def clone_variable(revision: Revision, write: Write, holder: ast.expr, before: ast.stmt) -> Plan:
+    """`before` is the write's statement, or a loop around it that leaves the variable bound."""
+    editor, node, statement = revision.editor(write.site), write.site.node, write.site.statement
+    if not isinstance(statement, SIMPLE_STATEMENTS):
         raise Unfit
-    holder = _holder(revision, write)
-    node = write.site.node
     is_other = any(load.node is holder and not is_tensor(load.value) for load in revision.trace.loads)
     if is_other or (isinstance(node, ast.AugAssign) and editor.may_be_plain(holder)):
         raise Unfit
     # An attribute that is only written into may be a read-only property.
     is_risky = isinstance(holder, ast.Attribute) and holder not in targets_of(statement)
-    edit = rewrites.cloned_first(editor, statement, holder)
+    edit = rewrites.cloned_first(editor, before, holder)
     plan = Plan(Strategy.CLONE_BEFORE_WRITE, [edit], rewrites.CLONE_FIRST, is_last_resort=is_risky)
     reshapes = called_name(node) in _RESHAPING
     question = Question(after=node, operand=holder, follows=dotted(holder), reshapes=reshapes)

@@ -104,6 +104,11 @@ class Strategy(StrEnum):
     BACKWARD_INPUTS = "backward-inputs"
     DETACH_CARRIED = "detach-carried"
     NO_BROADCAST = "no-broadcast"
+    NO_GRAD = "no-grad"
+    DROP_REQUIRES_GRAD = "drop-requires-grad"
+    CLONE_VIEW = "clone-view"  # where the view is taken
+    ORDINARY_VIEW = "ordinary-view"
+    CLONE_SOURCE = "clone-source"
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ kind: inference-write
 torch: {since: "1.9"}
 signature:
   - wordings: [inference-written]
+strategies: [no-grad, out-of-place, clone-before-write]
 roles:
   line: writes to a tensor that was made in inference mode
   origin: turns that mode on

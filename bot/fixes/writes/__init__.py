@@ -1,0 +1,1 @@
+"""Patches for the writes that torch refuses outright, and for inference tensors."""
