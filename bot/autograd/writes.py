@@ -49,11 +49,13 @@ def write_in_place(
         vm.trace.targets.setdefault(flag.node, set()).add(_kind_of(vm, target))
     write.operands = tuple(tensor for name, found in operands.items() if name != first for _, tensor in found)
     sources = [edge for edge in node.parents if edge[1] is not before] if node else []
-    note_attempt(vm, write, vm.recording, before is not None, sources, part or target)
+    own = stepping(vm) if target.storage.role == "parameter" else None
+    # Torch refuses a recorded write where it stands, and not at the `step()` that it is put down to below.
+    note_attempt(vm, replace(write) if own and node else write, vm.recording, before is not None, sources, part or target)
     if node is not None and (target.base is not None or op.name == "index_put_" or "CopySlices" in str(node.name)):
         node.keeps_more = True  # its indices, or the whole of the node that a write to a view is wrapped in
     storage = target.storage
-    if storage.role == "parameter" and (own := stepping(vm)):
+    if own:
         write.op, write.form, (write.module, write.site) = "step", "step", own
     if shape is not None:
         target.shape = shape

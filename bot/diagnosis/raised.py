@@ -7,6 +7,7 @@ from typing import Final
 
 from bot import limits
 from bot.diagnosis.findings import place_at
+from bot.fixes.writes.advice import ADVICE
 from bot.judge.frames import RepoFrame, is_in_torch
 from bot.judge.inquiry import Inquiry
 from bot.judge.prospects import can_fit
@@ -57,7 +58,7 @@ def _finding(inquiry: Inquiry, path: str, line: int, clue: str, *guesses: str) -
             facts,
             clues=(clue,),
             guesses=guesses,
-            no_fix_reason=_NOT_FOLLOWED,
+            no_fix_reason=f"{_NOT_FOLLOWED} {ADVICE[rule.kind]}" if rule.kind in ADVICE else _NOT_FOLLOWED,
             error=rule.kind.error,
         )
     ]

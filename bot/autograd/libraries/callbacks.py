@@ -76,7 +76,8 @@ def _add_hook(vm: Recorder, args: Args, keywords: Keywords) -> Value:
 
 
 def hooks_of(module: Instance) -> list[Value]:
-    lists = (module.members.get(name) for name in _HOOKS.values())
+    """Those that are given its inputs or outputs. A backward hook only sees gradients."""
+    lists = (module.members.get(_HOOKS[kind]) for kind in ("before", "after"))
     return [hook for hooks in lists if isinstance(hooks, Seq) for hook in hooks.items]
 
 

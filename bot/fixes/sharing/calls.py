@@ -60,6 +60,7 @@ def call(walk: Tracker, node: ast.Call, hooked: Callable[[ast.Call], Holder | No
             # If the receiver is the tensor that we follow, this is torch's method. Otherwise it may be anything.
             result = ops.apply(walk, node, func.attr, [own, *args], keywords, is_method=True)
             walk.tensors.discard(node)
+            walk.pieces.discard(node)
             return result | _unseen(walk, node, shares)
     if "**" in keywords or any(isinstance(one, ast.Starred) for one in node.args):
         args, keywords = [], {"**": union(shares)}
@@ -119,6 +120,7 @@ class _Call:
         if len(self._entered) > 1:  # what one function is known to return says nothing of the others
             self.walk.items.pop(self.node, None)
             self.walk.fields.pop(self.node, None)
+            self.walk.pieces.discard(self.node)
         return result
 
     def apply(self, callee: Value, args: list[Share], keywords: _Keywords) -> Share:
@@ -221,6 +223,7 @@ class _Call:
             given = [bound.get(one.parameter, FRESH) for one in share if isinstance(one, Given)]
             return union(given) | {one for one in share if not isinstance(one, Given)}
 
+        walk.pieces.update([node] if summary.gives_pieces else ())
         if summary.items is not None:
             walk.items[node] = [here(item) for item in summary.items]
         walk.fields[node] = {name: here(share) for name, share in summary.fields.items()}

@@ -46,7 +46,7 @@ class Expressions(Tracker):
         return name not in self.variables.local and not self.knowledge.library_name(self.scope.path, ast.Name(name))
 
     def is_tensor(self, node: ast.expr) -> bool:
-        if node in self.tensors:
+        if node in self.tensors or node in self.pieces:
             return True
         if isinstance(node, ast.Subscript) or (isinstance(node, ast.Attribute) and node.attr in _VIEWS):
             return self.is_tensor(node.value)

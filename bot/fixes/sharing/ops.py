@@ -50,6 +50,7 @@ def apply(
 ) -> Share:
     """A method's receiver is the first of the arguments."""
     walk.tensors.add(call)
+    walk.pieces.update([call] if name in ("chunk", "split", "unbind") else ())
     op = lookup(name, CURRENT_TORCH)
     first = args[0] if args else union(list(keywords.values()))
     if "out" in keywords:

@@ -78,3 +78,4 @@ class Summary(NamedTuple):
     fields: dict[str, Share]  # the attributes that it has just set on the object that it returns
     keeps: dict[str, Holder]
     writes: frozenset[str]
+    gives_pieces: bool = False  # it always returns what a tensor's `chunk`, `split` or `unbind` gives

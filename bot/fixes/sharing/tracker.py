@@ -33,6 +33,7 @@ class Tracker(ABC):
         self.aliases = Aliases({})
         self.pending: list[Share] = []  # evaluated, and waiting for the rest of their expression
         self.tensors: set[ast.AST] = set()  # calls that are known to give a tensor, or a tuple of new ones
+        self.pieces: set[ast.AST] = set()  # calls that cut a tensor into pieces
         self.items: dict[ast.AST, list[Share]] = {}  # of calls that give a tuple
         self.fields: dict[ast.AST, dict[str, Share]] = {}  # of calls that give an object
         self.receivers: set[ast.AST] = set()  # names that are only read for one of their attributes

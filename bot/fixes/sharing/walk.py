@@ -46,6 +46,7 @@ class _Returned(NamedTuple):
     share: Share
     items: list[Share] | None
     fields: dict[str, Share]
+    are_pieces: bool = False
 
 
 @dataclass
@@ -107,6 +108,7 @@ class Walk(Expressions):
             {name: outside(union([one.fields[name] for one in returns])) for name in names},
             self.keeps,
             frozenset(self.writes),
+            bool(returns) and all(one.are_pieces for one in returns),
         )
 
     def _block(self, body: list[ast.stmt], state: Aliases | None) -> Aliases | None:
@@ -204,7 +206,9 @@ class Walk(Expressions):
             self._returns.append(_Returned(union(items) | CONTAINER, items, {}))
         elif value:
             share = self.evaluate(value)
-            self._returns.append(_Returned(share, self.items.get(value), fields or self.fields.get(value, {})))
+            are_pieces = value in self.pieces
+            fields = fields or self.fields.get(value, {})
+            self._returns.append(_Returned(share, self.items.get(value), fields, are_pieces))
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> Aliases | None:
         source = f"<{node.lineno}>"  # the iterator holds it for as long as the loop runs

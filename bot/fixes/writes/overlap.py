@@ -29,7 +29,7 @@ def _is_used_afterwards(revision: Revision, write: Write, expanded: Tensor) -> b
         return True
     later = [load for load in revision.loads_of(expanded.storage) if load.order > write.order]
     read = (tensor for load in later if load.node.lineno != write.site.line for tensor in tensors_of(load.value))
-    return any(expand_behind(tensor) is expanded for tensor in read)
+    return any(view.base is expanded.base for view in map(expand_behind, read) if view)
 
 
 def cloned_expand(revision: Revision, write: Write, expanded: Tensor) -> Plan:

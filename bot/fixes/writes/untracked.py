@@ -127,6 +127,6 @@ def under_no_grad(revision: Revision, write: Write, others: Collection[Write] = 
     block = editor.block_of(statement)
     alike = {one.site.statement for one in others if one.site.statement in block and _is_alike(revision, one)}
     run = _run_around(editor, statement, alike, lifts=write.tensor.restriction is not None)
-    covered = {*revision.repeats_of(write), *(one for one in others if one.site.statement in run)}
+    covered = {write, *revision.repeats_of(write), *(one for one in others if one.site.statement in run)}
     caveats = sorted({caveat for one in covered for caveat in doubts(revision, one)})
     return Plan(Strategy.NO_GRAD, _wrapped(editor, run), _SUMMARY, tuple(caveats))
