@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 from typing import Final
 
 from bot import limits
 from bot.diagnosis.findings import place_at
 from bot.fixes.writes.advice import ADVICE
+from bot.fixes.writes.line import fix_raised
 from bot.judge.frames import RepoFrame, is_in_torch
 from bot.judge.inquiry import Inquiry
 from bot.judge.prospects import can_fit
 from bot.model.diagnosis import Facts, Finding, Verdict
 from bot.model.report import ErrorMessage
-from bot.rulebook.rules import rule_for_report
+from bot.rulebook.rules import load_rules, rule_for_report
 from bot.search import reasons
 from bot.search.check import statement_at
 from bot.search.index import PossibleWrite
@@ -64,6 +66,11 @@ def _finding(inquiry: Inquiry, path: str, line: int, clue: str, *guesses: str) -
     ]
 
 
+def _with_fix(inquiry: Inquiry, finding: Finding, line: int) -> Finding:
+    fix = fix_raised(inquiry.tree, finding.write.path, line, load_rules()[finding.rule].kind)
+    return replace(finding, fix=fix, no_fix_reason=None) if fix else finding
+
+
 def _is_the_write(inquiry: Inquiry, frame: RepoFrame) -> bool:
     """A write by its syntax, or a call under which only torch's own frames follow, as for an in-place module."""
     statement = statement_at(inquiry.tree.parse(frame.path), frame.line)
@@ -97,8 +104,8 @@ def raised_findings(inquiry: Inquiry) -> tuple[Verdict, list[Finding]]:
         return Verdict.UNLOCATED, []  # the write is in a library that this line calls
     if _is_the_write(inquiry, frame):
         clue = "torch raises this error at the write, and the traceback ends on this line"
-        return Verdict.LOCATED, _finding(inquiry, frame.path, frame.line, clue)
+        return Verdict.LOCATED, [_with_fix(inquiry, one, frame.line) for one in _finding(inquiry, frame.path, frame.line, clue)]
     lines = [] if own[-1].code else _writes_near(inquiry, frame)[:_MOST_SUSPECTS]
     clue, guess = "the traceback ends a few lines from this write", "the reporter's copy of the file differs a little"
     found = [one for line in lines for one in _finding(inquiry, frame.path, line, clue, guess)]
-    return Verdict.LOCATED if len(found) == 1 else Verdict.SUSPECTS, found
+    return (Verdict.LOCATED, [_with_fix(inquiry, found[0], lines[0])]) if len(found) == len(lines) == 1 else (Verdict.SUSPECTS, found)

@@ -57,7 +57,7 @@ def doubts_about_keeping(write: Write) -> tuple[str, ...]:
     is_arithmetic = write.form in ("augmented", "method") and write.tensor.storage.role == "result"
     is_seen_outside = any(all(site.call is not call for site in one.stack()) for one in write.observers)
     written = dotted(getattr(write.site.node, "target", None) or receiver_of(write.site.node))
-    is_by_the_way = _returns_something(write) and written in parameter_names(call.definition)
+    is_by_the_way = returns_something(write) and written in parameter_names(call.definition)
     return (_CALLER_SEES_IT,) if is_arithmetic and is_by_the_way and is_seen_outside and _is_argument(write) else ()
 
 
@@ -92,7 +92,7 @@ def sent_to_a_copy(
         is_seen = is_observed(write) and not _only_other_pieces_are_read(revision, write)
         if is_seen or tensor.storage.is_state or (write.node is None and tensor.requires_grad):
             raise Unfit
-        if _is_argument(write) and not _returns_something(write) and "." not in (question.follows or ""):
+        if _is_argument(write) and not returns_something(write) and "." not in (question.follows or ""):
             raise Unfit  # the write is all that the function is for
     holders = other_holders(revision, [write.site for write in writes], question)
     readers = [statement_at(revision.tree.parse(one.path), one.line) for one in holders if one.is_sure]
@@ -102,7 +102,7 @@ def sent_to_a_copy(
     return plan._replace(caveats=caveats, is_last_resort=plan.is_last_resort or (bool(holders) and not is_preferred))
 
 
-def _returns_something(write: Write) -> bool:
+def returns_something(write: Write) -> bool:
     definition = write.site.call.definition
     return any(isinstance(part, ast.Return) and part.value for part in in_scope(definition))
 

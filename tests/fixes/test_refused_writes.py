@@ -1,16 +1,21 @@
 """Patches for leaves, restricted views, inference tensors and overlapping memory, held to references on real torch."""
 
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
 from bot.doctor import diagnose
 from bot.model.diagnosis import Verdict
+from bot.model.kinds import Error
 from bot.report import parse_report
+from bot.rulebook.rules import load_rules
 from bot.source import SourceTree
 from tests.fixes.patching import HEAD, git_apply
 from tests.programs.runner import difference, run
 
+RULES = Path(__file__).parents[2] / "rules"
+ERRORS = (Error.LEAF_WRITE, Error.VIEW_WRITE, Error.INFERENCE_TENSOR, Error.OVERLAPPING_WRITE)
 SETUP = "net, head, data = nn.Linear(4, 6), nn.Linear(6, 1), torch.randn(3, 4)\n"
 ENDING = """
 loss.backward()
@@ -87,6 +92,28 @@ PATCHED = {
         +        x = x / 4
                 return net(x)
         loss = head(Normalised()(torch.ones(3, 4, requires_grad=True))).sum()
+        """,
+    ),
+    "input whose gradient is read": (
+        "out-of-place safe",
+        """
+        def normalised(x):
+        -    x /= 4
+        +    x = x / 4
+            return x
+        image = torch.ones(3, 4, requires_grad=True)
+        net(normalised(image)).square().sum().backward()
+        loss = head(net(image.grad)).sum()
+        """,
+    ),
+    "initialisation from data before the loop": (
+        "no-grad review",
+        """
+        -head.weight[0] = net(data).mean(0)
+        +head.weight.data[0] = net(data).mean(0)
+        for _ in range(2):
+            head(net(data)).sum().backward()
+        loss = head(net(data)).sum()
         """,
     ),
     "copied weights": (
@@ -312,7 +339,7 @@ REFUSED = {
     "hypernetwork": (
         "would get no gradient",
         """
-        head.weight[0] = net(data).tanh().mean(0)
+        head.weight[0] = net(data).mean(0)
         loss = head(torch.ones(6)).sum()
         """,
     ),
@@ -331,6 +358,18 @@ REFUSED = {
         rows[0] = net(data[0])
         head(rows).sum().backward()
         loss = head(rows.grad).sum()
+        """,
+    ),
+    "input that its own result replaces": (
+        "would get no gradient",
+        """
+        def normalised(x):
+            x /= 4
+            return x
+        image = torch.ones(3, 4, requires_grad=True)
+        image = normalised(image)
+        net(image).sum().backward()
+        loss = net(image.grad).sum()
         """,
     ),
     "function's input that is read after the write": (
@@ -403,3 +442,72 @@ def test_no_grad_goes_by_the_files_own_name(imports, added, tmp_path):
     head = f"{imports}\nfrom torch import nn\nnet = nn.Linear(4, 6)\n"
     fix = finding_for(script_of(tmp_path / "broken", "net.weight[0] = 0\nloss = net.weight.sum()", head=head)).fix
     assert added in fix.diff.splitlines() if added else fix is None
+
+
+EVERY_TENSOR = """
+modules = [one for one in list(globals().values()) if isinstance(one, torch.nn.Module)]
+tensors = [one for one in list(globals().values()) if torch.is_tensor(one)]
+result = {"values": tensors, "weights": [[one, one.grad] for module in modules for one in module.parameters()]}
+"""
+
+
+@pytest.mark.parametrize("rule", sorted(one.id for one in load_rules().values() if one.kind.error in ERRORS))
+def test_patched_example_of_a_rule_computes_what_its_fixed_one_does(rule, tmp_path):
+    scripts = {name: tmp_path / name / "program.py" for name in ("broken", "fixed")}
+    for name, script in scripts.items():
+        script.parent.mkdir()
+        script.write_text(HEAD + (RULES / rule / f"{name}.py").read_text())
+    fix = finding_for(scripts["broken"]).fix
+    assert fix.strategy in load_rules()[rule].strategies
+    git_apply(fix.diff, scripts["broken"].parent)
+    for script in scripts.values():
+        script.write_text(script.read_text() + EVERY_TENSOR)
+    assert difference(run(scripts["broken"]).result, run(scripts["fixed"]).result) is None, fix.diff
+
+
+# The analysis cannot see what `given` holds, so these rest on the traceback.
+UNSEEN = "import pickle\ndef given(value):\n    return pickle.loads(pickle.dumps(value))\n"
+RAISED = {
+    "constructor": """
+        class Table(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.rows = given(nn.Parameter(torch.ones(3, 4)))
+        -        self.rows[0] = 0
+        +        self.rows.data[0] = 0
+        loss = head(net(Table().rows)).sum()
+        """,
+    "forward": """
+        class Merge(nn.Module):
+            def forward(self, tokens, features):
+        +        tokens = torch.cat([features[:2], tokens[2:]])
+        -        for i in range(2):
+        -            tokens[i] = features[i]
+                return tokens.view(3, 6)
+        loss = head(Merge()(given(torch.ones(3, 6, requires_grad=True)), net(data))).sum()
+        """,
+    "shift": """
+        rows = eval("data")
+        -rows[1:] = rows[:-1]
+        +rows = rows[[0, 0, 1]]
+        loss = head(net(rows)).sum()
+        """,
+}
+
+
+@pytest.mark.parametrize("name", RAISED)
+def test_patch_that_rests_on_the_traceback(name, tmp_path):
+    text = UNSEEN + dedent(RAISED[name])
+    script = script_of(tmp_path / "broken", text)
+    finding = finding_for(script)
+    assert finding.fix, finding.no_fix_reason
+    git_apply(finding.fix.diff, script.parent)
+    reference = run(script_of(tmp_path / "reference", text, dropped="-"))
+    assert difference(run(script).result, reference.result) is None, finding.fix.diff
+    assert any("rests on the traceback" in caveat for caveat in finding.fix.caveats), finding.fix.diff
+
+
+def test_finding_that_rests_on_the_traceback_has_its_errors_advice(tmp_path):
+    finding = finding_for(script_of(tmp_path / "broken", 'q = eval("net(data).chunk(2, 1)[0]")\nq *= 2\nloss = q.sum()'))
+    assert finding.fix is None
+    assert "slicing or indexing" in finding.no_fix_reason

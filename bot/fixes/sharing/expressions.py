@@ -138,6 +138,8 @@ class Expressions(Tracker):
             if not isinstance(node.value, ast.Name):
                 self.evaluate(node.value)
             return FRESH
+        if node.attr == "grad" and isinstance(node.value, ast.Name) and self.knowledge.was_leaf(node.value):
+            return frozenset({self.holder("is in the attribute `grad`", node)})  # none of the leaf's own memory
         self.receivers.add(node.value)
         whole = self.evaluate(node.value)
         if node.attr in _VIEWS and self.is_tensor(node.value):

@@ -19,7 +19,7 @@ from bot.fixes.sharing.tracker import Question
 from bot.fixes.syntax import bound_names, dotted, read_names
 from bot.model.kinds import Strategy
 
-_SUMMARIES: Final = {
+SUMMARIES: Final = {
     Strategy.OUT_OF_PLACE: "Make the write out of place, which gives the same values in a new tensor.",
     Strategy.DROP_FLAG: "Turn off the `inplace` flag at fault, which gives the same values in a new tensor.",
     Strategy.CLONE_BEFORE_WRITE: "Clone the tensor before the write. Gradients flow through the clone.",
@@ -45,7 +45,7 @@ def holds_tensor(revision: Revision, node: ast.expr) -> bool:
     return bool(loads) and all(is_tensor(load.value) for load in loads)
 
 
-def _outside_loops(editor: Editor, statement: ast.stmt, name: str | None) -> ast.stmt:
+def outside_loops(editor: Editor, statement: ast.stmt, name: str | None) -> ast.stmt:
     """One clone serves every iteration of a loop that does nothing else with the variable."""
     while isinstance(loop := editor.parent(statement), ast.For) and statement in loop.body:
         others = [one for one in (*loop.body, *loop.orelse) if one is not statement]
@@ -65,14 +65,14 @@ def _clone_first(revision: Revision, write: Write) -> Plan:
         raise Unfit
     if not holds_tensor(revision, holder):
         raise Unfit
-    before = _outside_loops(revision.editor(write.site), write.site.statement, dotted(holder))
+    before = outside_loops(revision.editor(write.site), write.site.statement, dotted(holder))
     return overwrites.clone_variable(revision, write, holder, before)
 
 
 def to_a_copy(revision: Revision, write: Write) -> Iterator[Plan]:
     first = (flags.turned_off, overwrites.clone_argument) if write.form == "flag" else (overwrites.rewritten,)
     for plan in fitting(*(partial(planner, revision, write) for planner in (*first, _clone_first))):
-        yield plan._replace(summary=_SUMMARIES[plan.strategy])
+        yield plan._replace(summary=SUMMARIES[plan.strategy])
 
 
 def holders_of_base(revision: Revision, site: Site, bases: Sequence[ast.expr]) -> list[Holder]:

@@ -12,9 +12,10 @@ from bot.faults import leaves
 from bot.faults.leaves import LeafWrite
 from bot.faults.overlap import expand_behind
 from bot.fixes import overwrites, rewrites
+from bot.fixes.aliases import returns_something
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
-from bot.fixes.plan import Plan, Revision
+from bot.fixes.plan import Plan, Revision, tensors_of
 from bot.fixes.syntax import bindings, called_name, dotted, end_of, in_scope, keyword_of, receiver_of, targets_of
 from bot.fixes.writes import overlap
 from bot.fixes.writes.diverting import fitting, root_of, to_a_copy
@@ -141,6 +142,33 @@ def _as_an_edit(revision: Revision, fault: LeafWrite, faults: list[LeafWrite]) -
     return plan._replace(caveats=(*plan.caveats, _AT_NEW_VALUES))
 
 
+def _is_in_attribute(write: Write) -> bool:
+    node = write.site.node
+    written = receiver_of(node) if write.form == "method" else getattr(node, "target", node)
+    return write.form != "flag" and isinstance(written, ast.expr) and isinstance(root_of(written), ast.Attribute)
+
+
+def _transforms_an_input(revision: Revision, fault: LeafWrite) -> bool:
+    """An input's gradient has to pass through what a network or a helper does to it on the way to the loss."""
+    write = fault.write
+    if write.form == "flag" or is_in_forward(revision.trace, write):
+        return not _is_in_attribute(write)
+    is_step = _is_stepped(revision, fault.leaf) and any(one.order < write.order for one in revision.trace.backwards)
+    is_handed_in = all(site.call is not write.site.call for site in fault.leaf.site.stack())
+    is_passed_on = fault.is_backpropagated and returns_something(write) and not _is_in_attribute(write)
+    return is_handed_in and is_passed_on and not is_step
+
+
+def _sparing_input(revision: Revision, fault: LeafWrite) -> Iterator[Plan]:
+    """Only the leaf gets a `.grad`, so whoever reads one has to keep a name for the leaf."""
+    for load in revision.loads_of(fault.leaf.storage):
+        is_grad = getattr(revision.editor(load).parent(load.node), "attr", "") == "grad"
+        if is_grad and any(tensor.order > fault.write.order for tensor in tensors_of(load.value)):
+            return
+    if not _is_in_attribute(fault.write):
+        yield from to_a_copy(revision, fault.write)
+
+
 def plans(revision: Revision, fault: LeafWrite) -> Iterator[Plan]:
     write, leaf, faults = fault.write, fault.leaf, list(leaves.find(revision.trace))
     in_forward = is_in_forward(revision.trace, write)
@@ -157,9 +185,9 @@ def plans(revision: Revision, fault: LeafWrite) -> Iterator[Plan]:
             yield _cloned_when_made(revision, fault)
         elif _is_stepped(revision, leaf) and not in_forward:
             yield as_an_edit()
-        elif leaf.site.call is not write.site.call:  # the caller keeps its name for the leaf
-            yield from to_a_copy(revision, write)
-    elif in_forward or write.form == "flag":
-        yield from to_a_copy(revision, write)  # an input's gradient has to pass through what a network does to it
+        elif leaf.site.call is not write.site.call:
+            yield from _sparing_input(revision, fault)
+    elif _transforms_an_input(revision, fault):
+        yield from _sparing_input(revision, fault)
     else:
         yield as_an_edit()

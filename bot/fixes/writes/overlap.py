@@ -17,7 +17,7 @@ from bot.fixes.writes.diverting import holders_of_base
 from bot.model.kinds import Kind, Strategy
 
 _CLONE_EXPAND: Final = "Clone the result of `expand`, so that each element has memory of its own."
-_CLONE_SOURCE: Final = "Clone what the write reads, so that it reads the values from before the write."
+CLONE_SOURCE: Final = "Clone what the write reads, so that it reads the values from before the write."
 _MAKE_TENSORS: Final = frozenset(
     f"torch.{name}{like}" for name in ("ones", "zeros", "full", "empty") for like in ("", "_like")
 )
@@ -27,7 +27,7 @@ def _is_used_afterwards(revision: Revision, write: Write, expanded: Tensor) -> b
     """If not, the write can only be meant for the tensor that was expanded."""
     if not isinstance(write.site.statement, ast.Expr | ast.AugAssign) and write.form in ("method", "flag"):
         return True
-    later = [load for load in revision.loads_of(expanded.storage) if load.order > write.order]
+    later = [load for load in revision.loads_of(expanded.storage) if load.order >= write.order]
     read = (tensor for load in later if load.node.lineno != write.site.line for tensor in tensors_of(load.value))
     return any(view.base is expanded.base for view in map(expand_behind, read) if view)
 
@@ -56,6 +56,12 @@ def _inputs_of(write: Write) -> list[ast.expr]:
     return [one for one in found if one is not None]
 
 
+def _makes_tensor(value: ast.expr | None) -> bool:
+    if called_name(value) in ("bool", "byte", "to", "cuda"):
+        return _makes_tensor(receiver_of(value))
+    return isinstance(value, ast.Call) and dotted(value.func) in _MAKE_TENSORS
+
+
 def _masks_of_themselves(editor: Editor) -> Iterator[ast.expr]:
     """Every `a[a] = values` in the file fails in the same way, if `a` is a tensor."""
     for statement in ast.walk(editor.module):
@@ -65,7 +71,7 @@ def _masks_of_themselves(editor: Editor) -> Iterator[ast.expr]:
         if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Name):
             name, scope = target.slice.id, editor.scope_of(statement)
             values = [value for bound, value in bindings(scope) if bound == name]
-            is_made = all(isinstance(one, ast.Call) and dotted(one.func) in _MAKE_TENSORS for one in values)
+            is_made = all(map(_makes_tensor, values))
             if dotted(target.value) == name and values and is_made and name not in parameter_names(scope):
                 yield target.slice
 
@@ -77,7 +83,7 @@ def _cloned_source(revision: Revision, fault: OverlappingWrite) -> Plan:
     if not sources:
         raise Unfit
     edits = [edit for one in (*sources, *_masks_of_themselves(editor)) for edit in editor.call_on(one, "clone")]
-    return Plan(Strategy.CLONE_SOURCE, edits, _CLONE_SOURCE)
+    return Plan(Strategy.CLONE_SOURCE, edits, CLONE_SOURCE)
 
 
 def plans(revision: Revision, fault: OverlappingWrite) -> Iterator[Plan]:

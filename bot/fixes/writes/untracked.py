@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import Final
 
 from bot.autograd.events import Trace, Write, ancestors
+from bot.engine.sites import Site
 from bot.fixes import rewrites
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
@@ -14,10 +15,10 @@ from bot.fixes.plan import Plan, Revision, is_part_of
 from bot.fixes.syntax import bound_names, called_name, end_of, in_scope, keyword_of, parameter_names
 from bot.model.kinds import Strategy
 
-_SUMMARY: Final = "Make the write under `torch.no_grad()`. The tensor is changed in place and still gets its gradient."
+SUMMARY: Final = "Make the write under `torch.no_grad()`. The tensor is changed in place and still gets its gradient."
 _NOT_THROUGH_VALUES: Final = (
     "The written values are computed from other trained tensors, which get no gradient through this write. "
-    "That is right for a copy or an average of weights."
+    "That is right for an initialisation, a copy or an average of weights."
 )
 _IN_FORWARD: Final = (
     "The forward pass now changes the tensor for good on each call, and gradients are taken at its new values. "
@@ -60,6 +61,10 @@ def _is_whole_statement(revision: Revision, write: Write) -> bool:
     return isinstance(statement, ast.AugAssign) and node in (statement, statement.target)
 
 
+def _shared_loops(first: Site, second: Site) -> int:
+    return sum(mine.loop is theirs.loop for mine, theirs in zip(first.loops, second.loops, strict=False))
+
+
 def doubts(revision: Revision, write: Write) -> tuple[str, ...]:
     """What is lost if autograd does not see the write. Raises Unfit where that is plainly a gradient which is meant."""
     trace, in_forward = revision.trace, is_in_forward(revision.trace, write)
@@ -70,10 +75,11 @@ def doubts(revision: Revision, write: Write) -> tuple[str, ...]:
             raise Unfit
     if all(node.parents or node.leaf is write.tensor.storage for node in nodes):
         return (_IN_FORWARD,) * in_forward
-    reached = (node for one in trace.backwards if one.order > write.order for node in ancestors(one.roots))
-    if not in_forward and not any(node is write.node for node in reached):
+    through = [one for one in trace.backwards if one.order > write.order and write.node in ancestors(one.roots)]
+    if not in_forward and not through:
         return ()
-    if in_forward or any(node.saves and any(save.tensor.node for save in node.saves) for node in nodes):
+    is_before_training = all(one.site.loops and not _shared_loops(one.site, write.site) for one in through)
+    if in_forward or (not is_before_training and any(node.saves or node.name == "?" for node in nodes)):
         raise Unfit  # the values come out of a computation that is trained, as in a hypernetwork
     return () if all(node.leaf for _, node in sources) and write.op in ("copy_", "setitem") else (_NOT_THROUGH_VALUES,)
 
@@ -85,7 +91,7 @@ def _is_plain_header(statement: ast.AST | None) -> bool:
     return is_branch and all(called_name(call) in _ITERATORS for call in calls)
 
 
-def _run_around(editor: Editor, statement: ast.stmt, alike: Collection[ast.stmt], lifts: bool) -> list[ast.stmt]:
+def run_around(editor: Editor, statement: ast.stmt, alike: Collection[ast.stmt], lifts: bool) -> list[ast.stmt]:
     """The neighbouring statements that one block can hold, or the loop that has nothing else."""
     block = editor.block_of(statement)
     first = last = block.index(statement)
@@ -100,7 +106,7 @@ def _run_around(editor: Editor, statement: ast.stmt, alike: Collection[ast.stmt]
     return run
 
 
-def _wrapped(editor: Editor, run: list[ast.stmt]) -> list[Edit]:
+def wrapped(editor: Editor, run: list[ast.stmt]) -> list[Edit]:
     for statement in run:
         editor.copy(statement)  # it has its lines to itself, and no string that indenting would change
     indent, lines = editor.indent(run[0]), range(run[0].lineno, end_of(run[-1])[0] + 1)
@@ -126,7 +132,7 @@ def under_no_grad(revision: Revision, write: Write, others: Collection[Write] = 
     editor, statement = revision.editor(write.site), write.site.statement
     block = editor.block_of(statement)
     alike = {one.site.statement for one in others if one.site.statement in block and _is_alike(revision, one)}
-    run = _run_around(editor, statement, alike, lifts=write.tensor.restriction is not None)
+    run = run_around(editor, statement, alike, lifts=write.tensor.restriction is not None)
     covered = {write, *revision.repeats_of(write), *(one for one in others if one.site.statement in run)}
     caveats = sorted({caveat for one in covered for caveat in doubts(revision, one)})
-    return Plan(Strategy.NO_GRAD, _wrapped(editor, run), _SUMMARY, tuple(caveats))
+    return Plan(Strategy.NO_GRAD, wrapped(editor, run), SUMMARY, tuple(caveats))
