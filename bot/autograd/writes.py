@@ -51,7 +51,9 @@ def write_in_place(
     sources = [edge for edge in node.parents if edge[1] is not before] if node else []
     own = stepping(vm) if target.storage.role == "parameter" else None
     # Torch refuses a recorded write where it stands, and not at the `step()` that it is put down to below.
-    note_attempt(vm, replace(write) if own and node else write, vm.recording, before is not None, sources, part or target)
+    note_attempt(
+        vm, replace(write) if own and node else write, vm.recording, before is not None, sources, part or target
+    )
     if node is not None and (target.base is not None or op.name == "index_put_" or "CopySlices" in str(node.name)):
         node.keeps_more = True  # its indices, or the whole of the node that a write to a view is wrapped in
     storage = target.storage

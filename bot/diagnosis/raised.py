@@ -104,8 +104,14 @@ def raised_findings(inquiry: Inquiry) -> tuple[Verdict, list[Finding]]:
         return Verdict.UNLOCATED, []  # the write is in a library that this line calls
     if _is_the_write(inquiry, frame):
         clue = "torch raises this error at the write, and the traceback ends on this line"
-        return Verdict.LOCATED, [_with_fix(inquiry, one, frame.line) for one in _finding(inquiry, frame.path, frame.line, clue)]
+        return Verdict.LOCATED, [
+            _with_fix(inquiry, one, frame.line) for one in _finding(inquiry, frame.path, frame.line, clue)
+        ]
     lines = [] if own[-1].code else _writes_near(inquiry, frame)[:_MOST_SUSPECTS]
     clue, guess = "the traceback ends a few lines from this write", "the reporter's copy of the file differs a little"
     found = [one for line in lines for one in _finding(inquiry, frame.path, line, clue, guess)]
-    return (Verdict.LOCATED, [_with_fix(inquiry, found[0], lines[0])]) if len(found) == len(lines) == 1 else (Verdict.SUSPECTS, found)
+    return (
+        (Verdict.LOCATED, [_with_fix(inquiry, found[0], lines[0])])
+        if len(found) == len(lines) == 1
+        else (Verdict.SUSPECTS, found)
+    )

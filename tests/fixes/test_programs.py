@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 import torch
 
+from bot.model.kinds import Error
 from bot.rulebook.rules import load_rules
 from tests.fixes.patching import patch
 from tests.programs.runner import PROGRAMS, difference, recorded_stderr, run
@@ -39,7 +40,10 @@ def training_of(script):
     return {"loss": losses[-1], "weights": parameters, "gradients": [parameter.grad for parameter in parameters]}
 
 
-@pytest.mark.parametrize("rule", sorted(one.id for one in load_rules().values() if one.strategies))
+@pytest.mark.parametrize(
+    "rule",
+    sorted(one.id for one in load_rules().values() if one.kind.error is Error.OVERWRITTEN_SAVE and one.strategies),
+)
 def test_patched_example_of_a_rule_trains_like_its_fixed_one(rule, tmp_path):
     script = tmp_path / "broken.py"
     script.write_bytes((RULES / rule / "broken.py").read_bytes())

@@ -508,6 +508,8 @@ def test_patch_that_rests_on_the_traceback(name, tmp_path):
 
 
 def test_finding_that_rests_on_the_traceback_has_its_errors_advice(tmp_path):
-    finding = finding_for(script_of(tmp_path / "broken", 'q = eval("net(data).chunk(2, 1)[0]")\nq *= 2\nloss = q.sum()'))
+    finding = finding_for(
+        script_of(tmp_path / "broken", 'q = eval("net(data).chunk(2, 1)[0]")\nq *= 2\nloss = q.sum()')
+    )
     assert finding.fix is None
     assert "slicing or indexing" in finding.no_fix_reason

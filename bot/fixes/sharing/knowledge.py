@@ -12,7 +12,7 @@ from bot.autograd.events import Trace
 from bot.engine.classes import class_member
 from bot.engine.sites import Call, Site, covers
 from bot.engine.values import Bound, Const, Function, Instance, Maybe, Seq, Value
-from bot.fixes.plan import Revision, is_tensor, options_of
+from bot.fixes.plan import Revision, is_tensor, options_of, tensors_of
 from bot.fixes.syntax import FUNCTIONS, bindings, dotted, in_scope, parameter_names
 from bot.search.check import statement_at
 
@@ -92,6 +92,10 @@ class Knowledge:
     def was_tensor(self, node: ast.expr) -> bool:
         values = self._loaded.get(node)
         return bool(values) and all(map(is_tensor, values or ()))
+
+    def was_leaf(self, node: ast.expr) -> bool:
+        nodes = (tensor.node for value in self._loaded.get(node, ()) for tensor in tensors_of(value))
+        return self.was_tensor(node) and all(one is not None and one.leaf is not None for one in nodes)
 
     def wrote_only_tensors(self, node: ast.AugAssign) -> bool:
         targets = {kind for trace in self.traces for kind in trace.targets.get(node, ())}
