@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +11,7 @@ from bot.engine import containers
 from bot.engine.classes import class_member
 from bot.engine.machine import Machine
 from bot.engine.natives import argument, builtin
-from bot.engine.values import NONE, Args, Instance, Keywords, Maybe, Native, Stream, Value
+from bot.engine.values import NONE, Args, Function, Instance, Keywords, Maybe, Native, Stream, Value
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -29,6 +29,16 @@ def _context_manager(vm: Machine, args: Args, keywords: Keywords) -> Value:
         return _Managed(partial(vm.call, function, args, keywords))
 
     return Native(prepare, "intrinsic.manager")
+
+
+def _entered_by(manager: Instance) -> Iterator[Value]:
+    """The managers that its `__enter__` always enters and leaves open, as with `self.inner.__enter__()`."""
+    enter = class_member(manager.cls, "__enter__")
+    body = enter.node.body if isinstance(enter, Function) and isinstance(enter.node, ast.FunctionDef) else []
+    for statement in body:
+        match getattr(statement, "value", None):
+            case ast.Call(ast.Attribute(ast.Attribute(ast.Name("self"), name), "__enter__")) if name in manager.members:
+                yield manager.members[name]
 
 
 def run_with(vm: Machine, statement: ast.With, position: int = 0) -> None:
@@ -51,6 +61,9 @@ def run_with(vm: Machine, statement: ast.With, position: int = 0) -> None:
                 vm.call_method(manager, "__enter__", []),
                 partial(vm.call_method, manager, "__exit__", [NONE] * 3),
             )
+            for inner in _entered_by(manager):
+                if (mode := vm.recording_in(inner)) is not None:
+                    vm.recording, vm.region = mode, vm.region_in(inner)
         elif (mode := vm.recording_in(manager)) is not None:
             vm.recording, vm.region = mode, vm.region_in(manager)
         if item.optional_vars is not None:

@@ -308,6 +308,22 @@ PATCHED = {
         loss = head(hidden).sum()
         """,
     ),
+    "inference mode inside a context manager": (
+        "no-grad safe",
+        """
+        class Frozen:
+            def __enter__(self):
+                self.mode = torch.inference_mode(True)
+                self.mode.__enter__()
+            def __exit__(self, *failure):
+                self.mode.__exit__(*failure)
+        -with Frozen():
+        -    hidden = net(data)
+        +hidden = net(data).detach()
+        hidden[:, 0] *= 2
+        loss = head(hidden).sum()
+        """,
+    ),
     "expanded mask": (
         "clone-view safe",
         """
@@ -446,7 +462,7 @@ def test_no_grad_goes_by_the_files_own_name(imports, added, tmp_path):
 
 EVERY_TENSOR = """
 modules = [one for one in list(globals().values()) if isinstance(one, torch.nn.Module)]
-tensors = [one for one in list(globals().values()) if torch.is_tensor(one)]
+tensors = [one.detach() for one in list(globals().values()) if torch.is_tensor(one)]
 result = {"values": tensors, "weights": [[one, one.grad] for module in modules for one in module.parameters()]}
 """
 
@@ -487,8 +503,8 @@ RAISED = {
         loss = head(Merge()(given(torch.ones(3, 6, requires_grad=True)), net(data))).sum()
         """,
     "shift": """
-        rows = eval("data")
-        -rows[1:] = rows[:-1]
+        rows, lag = data, given(1)
+        -rows[lag:] = rows[:-lag]
         +rows = rows[[0, 0, 1]]
         loss = head(net(rows)).sum()
         """,
@@ -509,7 +525,10 @@ def test_patch_that_rests_on_the_traceback(name, tmp_path):
 
 def test_finding_that_rests_on_the_traceback_has_its_errors_advice(tmp_path):
     finding = finding_for(
-        script_of(tmp_path / "broken", 'q = eval("net(data).chunk(2, 1)[0]")\nq *= 2\nloss = q.sum()')
+        script_of(
+            tmp_path / "broken",
+            'import operator\nq = operator.methodcaller("chunk", 2, 1)(net(data))[0]\nq *= 2\nloss = q.sum()',
+        )
     )
     assert finding.fix is None
     assert "slicing or indexing" in finding.no_fix_reason
