@@ -75,7 +75,8 @@ def doubts(revision: Revision, write: Write) -> tuple[str, ...]:
             raise Unfit
     if all(node.parents or node.leaf is write.tensor.storage for node in nodes):
         return (_IN_FORWARD,) * in_forward
-    through = [one for one in trace.backwards if one.order > write.order and write.node in ancestors(one.roots)]
+    later = (one for one in trace.backwards if one.order > write.order)
+    through = [one for one in later if any(node is write.node for node in ancestors(one.roots))]
     if not in_forward and not through:
         return ()
     is_before_training = all(one.site.loops and not _shared_loops(one.site, write.site) for one in through)
