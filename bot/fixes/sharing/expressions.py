@@ -46,7 +46,7 @@ class Expressions(Tracker):
         return name not in self.variables.local and not self.knowledge.library_name(self.scope.path, ast.Name(name))
 
     def is_tensor(self, node: ast.expr) -> bool:
-        if node in self.tensors:
+        if node in self.tensors or node in self.pieces:
             return True
         if isinstance(node, ast.Subscript) or (isinstance(node, ast.Attribute) and node.attr in _VIEWS):
             return self.is_tensor(node.value)
@@ -136,6 +136,8 @@ class Expressions(Tracker):
             if not isinstance(node.value, ast.Name):
                 self.evaluate(node.value)
             return FRESH
+        if node.attr == "grad" and isinstance(node.value, ast.Name) and self.knowledge.was_leaf(node.value):
+            return frozenset({self.holder("is in the attribute `grad`", node)})  # none of the leaf's own memory
         self.receivers.add(node.value)
         whole = self.evaluate(node.value)
         if node.attr in _VIEWS and self.is_tensor(node.value):
