@@ -43,6 +43,7 @@ _HEADINGS: Final = {
         "different from the reference run, as the `review` caveat describes.",
         "bold yellow",
     ),
+    Result.TRAINS_ON: ("verified", "the run trains on past the error.", "bold yellow"),
     Result.NOT_COMPARABLE: ("not verified", "not comparable with a reference run.", "bold red"),
 }
 
@@ -64,8 +65,8 @@ class _Session:
             return self._rerunner.run(setup, lambda steps: progress(f"running, {steps} optimizer steps so far"))
 
     def found(self, fault: agent.Fault, tree: SourceTree) -> None:
-        notice("  backward() needed a tensor that had been overwritten.")
-        for verb, site in (("saved", fault.saved), *(("written", one) for one in fault.writes[:3])):
+        notice(f"  {agent.headline(fault)}")
+        for verb, site in (("saved", fault.saved), *(("written", one) for one in fault.writes[:3]), *fault.marks):
             if site and site.stack:
                 own = own_lines(site.stack[-1:], tree, self._root)
                 path, line = own[0] if own else site.stack[-1][:2]
@@ -114,7 +115,7 @@ def _explain_no_fault(first: Record) -> None:
 
 def _report(mended: Mended, page: Page) -> None:
     page.heading(*_HEADINGS[mended.judgement.result])
-    page.block([Text(one_line(mended.judgement.detail, 2_000))])
+    page.block([Text(one_line(mended.judgement.detail, 6_000))])
     for fix in mended.fixes:
         page.say(f"**Fix ({fix.safety}):** {fix.summary}")
     page.listing("Caveats", dict.fromkeys(caveat for fix in mended.fixes for caveat in fix.caveats))

@@ -9,7 +9,7 @@ from bot.diagnosis.dependency import with_dependency, with_own_fix
 from bot.diagnosis.findings import finding_of, places_of, with_fix
 from bot.diagnosis.pasted import corrected_code, with_pasted_code
 from bot.diagnosis.raised import raised_findings
-from bot.diagnosis.traced import traced_finding
+from bot.diagnosis.traced import traced_finding, with_traced_origin
 from bot.diagnosis.traced_package import blame_package, traced_in_package
 from bot.faults.overwritten import OverwrittenSave
 from bot.internal_errors import internal_errors
@@ -19,7 +19,6 @@ from bot.judge.clues import Clues, clues_of
 from bot.judge.inquiry import Inquiry
 from bot.judge.verdict import Cause, causes_of, judge, shortlist
 from bot.model.diagnosis import Diagnosis, Facts, Finding, PastedCause, Verdict
-from bot.model.kinds import Error
 from bot.model.report import PASTED, Report
 from bot.rulebook.rules import load_rules, rule_for_report
 from bot.source import SourceTree
@@ -42,6 +41,8 @@ def _finding(inquiry: Inquiry, cause: Cause) -> Finding:
     candidate, clues = cause.candidate, inquiry.clues
     torch = clues.torch if clues.torch == candidate.version else None
     finding = finding_of(inquiry.tree, candidate.fault, cause.companions, torch, clues.report)
+    if is_traced(candidate.fault, clues):
+        finding = with_traced_origin(finding, inquiry.tree, clues)
     return replace(
         with_dependency(finding, inquiry.tree, candidate.fault),
         clues=candidate.evidence.clues,
@@ -77,10 +78,10 @@ def _conclude(inquiry: Inquiry, with_replay: bool) -> tuple[Verdict, list[Findin
     is_borne_out = verdict is Verdict.LOCATED and is_traced(causes[0].candidate.fault, clues)
     is_settled = verdict is Verdict.IN_REPORT or (verdict is Verdict.LOCATED and not clues.backward_frames)
     is_settled |= bool(causes) and _is_where_raised(causes[0].candidate)
-    if not is_settled and (raised := raised_findings(inquiry))[1]:
+    traced = None if is_borne_out else traced_finding(inquiry.tree, clues.report, clues)
+    if not is_settled and not traced and (raised := raised_findings(inquiry))[1]:
         return raised
-    is_overwritten_save = Error.OVERWRITTEN_SAVE in clues.context.errors
-    if is_overwritten_save and not is_borne_out and (traced := traced_finding(inquiry.tree, clues.report, clues)):
+    if traced:
         rivals = [cause for cause in causes if disputes_trace(cause.candidate, clues)]
         if rivals:  # the block may be forged, or come from another revision
             return Verdict.SUSPECTS, [_finding(inquiry, rivals[0]), replace(traced, fix=None)]

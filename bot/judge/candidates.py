@@ -17,7 +17,7 @@ from bot.judge.clues import Clues
 from bot.judge.evidence import Evidence
 from bot.judge.fit import best_reading
 from bot.judge.frames import passes_through
-from bot.judge.misuses import read_misuse, weigh_traceback
+from bot.judge.misuses import fits_marks, read_misuse, weigh_traceback
 from bot.judge.reach import Reach
 from bot.model.kinds import Kind
 from bot.model.report import PASTED
@@ -62,6 +62,8 @@ class Candidate(NamedTuple):
 
 
 def is_traced(fault: AnyFault, clues: Clues) -> bool:
+    if isinstance(fault, Misuse):
+        return fits_marks(fault, clues)
     return any(passes_through(fault.site, frame) for frame in clues.traced_writes)
 
 

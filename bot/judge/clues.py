@@ -15,7 +15,7 @@ from bot.engine.machine import Hints
 from bot.judge.frames import RepoFrame, is_in_a_library, map_frames
 from bot.judge.versions import torch_versions
 from bot.model.kinds import Wording
-from bot.model.report import ErrorMessage, Frame, Report
+from bot.model.report import ErrorMessage, Frame, Mark, Report
 from bot.model.versions import Version, parse_version
 from bot.source import SourceTree
 
@@ -34,6 +34,11 @@ class Clues(NamedTuple):
     save_is_foreign: bool  # anomaly mode shows the save in code that is not in the repository
     lines: tuple[tuple[str, int], ...]  # those that the report links, names or quotes
     torch: Version | None  # stated, or implied closely enough to word an explanation
+    marks: tuple[tuple[Mark, tuple[RepoFrame, ...]], ...] = ()  # of a pasted trace of this error, in the repository
+
+    def marked(self, *marks: Mark) -> list[RepoFrame]:
+        """The innermost line of each such stack."""
+        return [stack[-1] for mark in marks for other, stack in self.marks if other is mark]
 
     @property
     def ends_at_a_write(self) -> bool:
@@ -100,6 +105,8 @@ def clues_of(report: Report, tree: SourceTree) -> Clues:
     saved = map_frames(tree, saving)
     forward = tuple(filter(None, saved))
     stacks = (list(filter(None, map_frames(tree, stack))) for stack in (report.traced.writes if report.traced else ()))
+    marks = report.traced.marks if report.traced and report.traced.error is error.kind else ()
+    marked = ((mark, tuple(filter(None, map_frames(tree, stack)))) for mark, stack in marks)
     is_foreign = _ends_outside(report.backward_frames, backward)
     ours = () if is_foreign else tuple(filter(None, backward))
     places = list(filter(None, map_frames(tree, report.places)))
@@ -129,4 +136,5 @@ def clues_of(report: Report, tree: SourceTree) -> Clues:
         _ends_outside(saving, saved),
         tuple(dict.fromkeys((*((place.path, place.line) for place in places), *_quoted_lines(tree, report)))),
         parse_version(report.torch),
+        tuple((mark, stack) for mark, stack in marked if stack),
     )

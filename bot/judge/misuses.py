@@ -5,11 +5,12 @@ from __future__ import annotations
 from bot import limits
 from bot.engine.sites import Site
 from bot.faults.fault import Misuse
+from bot.faults.second_backward import SecondBackward
 from bot.judge import evidence as signs
 from bot.judge.clues import Clues
 from bot.judge.evidence import Evidence
 from bot.judge.frames import RepoFrame, passes_through
-from bot.model.report import PASTED, ErrorMessage
+from bot.model.report import PASTED, ErrorMessage, Mark
 from bot.model.versions import Version
 
 
@@ -31,7 +32,22 @@ def _drift(site: Site, frame: RepoFrame) -> int | None:
     return drift if not drift or (is_same_function and not frame.is_exact and drift <= limits.TRACEBACK_DRIFT) else None
 
 
+def fits_marks(fault: Misuse, clues: Clues) -> bool:
+    """Whether a pasted trace shows this very fault."""
+
+    def shows(sites: list[Site], *marks: Mark) -> bool:
+        return any(passes_through(site, frame) for site in sites for frame in clues.marked(*marks))
+
+    if not isinstance(fault, SecondBackward):
+        return shows([fault.site], Mark.CHANGED if fault.write else Mark.USED)
+    same_pass = all(passes_through(fault.backward.site, frame) for frame in clues.backward_frames[-1:])
+    way = [node.site for node in fault.way]
+    return same_pass and shows([fault.first.site], Mark.FREED) and shows(way, Mark.CARRIED, Mark.SHARED)
+
+
 def weigh_traceback(evidence: Evidence, fault: Misuse, clues: Clues) -> None:
+    if clues.marks:
+        evidence.add(signs.TRACED if fits_marks(fault, clues) else signs.NOT_TRACED)
     frames, backward = clues.backward_frames, fault.backward
     is_at_backward = backward is not None and (clues.backward_is_ours or fault.raised_at is backward.site)
     site = backward.site if backward and is_at_backward else fault.raised_at

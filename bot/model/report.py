@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from bot.model.kinds import Error, Wording
 from bot.model.packages import Package
@@ -43,6 +44,19 @@ class ErrorMessage:
     releases: tuple[Version, ...] = ()  # some that word it so, likeliest first; empty if current ones do
 
 
+class Mark(StrEnum):
+    """What a traced line did, by the block's verb."""
+
+    COMPUTED = "computed"  # the freed part of the graph
+    CARRIED = "carried"  # made the tensor that takes it to a later pass from the same place
+    SHARED = "shared"  # made the tensor that two passes from different places share
+    FREED = "freed"
+    JOINED = "joined"  # took that tensor into the new graph
+    MADE = "made"  # the leaf, the view, or the inference tensor
+    CHANGED = "changed"
+    USED = "used"  # raised the error, though it writes nothing
+
+
 @dataclass(frozen=True)
 class TracedSites:
     """A pasted block from `inplace-doctor trace`. Anyone can write one, so it is a claim and no proof."""
@@ -51,6 +65,8 @@ class TracedSites:
     writes: tuple[tuple[Frame, ...], ...]  # one stack for each write
     package: Package | None = None  # the installed one that the first write is in
     is_step: bool = False  # the first write is an optimizer's
+    error: Error = Error.OVERWRITTEN_SAVE  # any other has marks, in place of the save and the writes
+    marks: tuple[tuple[Mark, tuple[Frame, ...]], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """Names the lines behind PyTorch's "modified by an inplace operation" error, as your program runs.
 
+It does the same for a second backward, a write to a leaf, a restricted view or overlapping memory, and an inference
+tensor.
+
 This file stands alone, under any name. It needs Python 3.6 or later, and torch.
 
     python agent.py train.py ARGS...
@@ -55,8 +58,42 @@ _MAX_STACK = 200
 _MAX_SITES_PER_STORAGE = 256
 _BLOCK_FRAMES = 8
 _BLOCK_WRITES = 10
+_MAX_RIVALS = 3  # lines listed where the notes cannot tell which it was
+_MAX_PARAMETERS = 8192
+_WALKED_PASSES = 8  # of each call of backward; walking the graph at every step would slow it
+_FREED_BY = "inplace_doctor_freed_by"
+_SEEN = "_inplace_doctor_seen"
 
 _ERROR = "modified by an inplace operation"
+OVERWRITTEN_SAVE = "overwritten-save"
+SECOND_BACKWARD = "second-backward"
+# For each of the other errors: torch's words for it, and ours.
+_NEIGHBOURS = {
+    SECOND_BACKWARD: (
+        "backward through the graph (a )?second time",
+        "backward() needed a graph that an earlier backward pass had freed.",
+    ),
+    "leaf-write": (
+        "leaf Variable that requires grad (is being|has been) used in an in-place|leaf variable has been moved",
+        "a leaf that requires grad was written in place.",
+    ),
+    "view-write": (
+        "(is a view|view was created in .* mode) and (is being|its base .* has been) modified inplace",
+        "a view that autograd restricts, or its base, was written in place.",
+    ),
+    "inference-tensor": (
+        "inference tensor outside InferenceMode|Inference tensors (cannot be saved|do not track)",
+        "a tensor from inference mode was used outside that mode.",
+    ),
+    "overlapping-write": (
+        "written-to tensor refers? to a single memory location",
+        "a write went to memory that overlaps.",
+    ),
+}
+_SPLITS = {"chunk", "split", "split_with_sizes", "unbind", "tensor_split", "hsplit", "vsplit", "dsplit"}
+_EXPANDS = {"expand", "expand_as", "broadcast_to", "broadcast_tensors", "meshgrid", "as_strided"}
+_MAKE_LEAVES = {"requires_grad_", "__set__"}
+_MAKERS = _SPLITS | _EXPANDS | _MAKE_LEAVES
 _DETAILS = re.compile(r"\[\S+ \[([\d, ]*)\]\](?:, which is output \d+ of (\S+),)? is at version (\d+); \D+(\d+)")
 _LIBRARY = re.compile(r".*/(?:site|dist)-packages/")
 _IMPORTS_TORCH = re.compile(r"\s*(?:import|from)\s+torch\b")
@@ -85,10 +122,12 @@ class Site(NamedTuple):
 class Fault(NamedTuple):
     message: str
     torch: str
-    backward: Stack
+    backward: Stack  # of the failing call, which for some errors is no backward
     saved: Optional[Site]
     writes: Tuple[Site, ...]
     notes: Tuple[str, ...]
+    error: str = OVERWRITTEN_SAVE
+    marks: Tuple[Tuple[str, Site], ...] = ()  # for the other errors, in place of `saved` and `writes`: verb and place
 
 
 # ---- Recording ----
@@ -201,6 +240,112 @@ class _Log:
             self._prune_at = 2 * len(self.histories) + 64
 
 
+class _Origins:
+    """Where the tensors were made that torch may refuse to write or save. Holds none, not even weakly."""
+
+    def __init__(self) -> None:
+        # By storage: a weak reference, and for each error and place the last call, with its results' ids.
+        self.storages: Dict[int, Tuple[Any, Dict[Tuple[str, Stack], Tuple[_Call, Set[int]]]]] = {}
+        self.parameters: Dict[int, _Call] = {}  # by id, since a move to a device replaces their storage
+        self._prune_at = 0
+        self._weak_reference = importlib.import_module("torch.multiprocessing.reductions").StorageWeakRef
+
+    def note_parameter(self, parameter: Any, call: _Call) -> None:
+        self.parameters.pop(id(parameter), None)
+        if len(self.parameters) < _MAX_PARAMETERS:
+            self.parameters[id(parameter)] = call
+
+    def note(self, error: str, tensors: List[Any], call: _Call, since: int = sys.maxsize) -> None:
+        """With `since`, not what a callee has noted after that time."""
+        groups: Dict[int, List[Any]] = {}
+        for tensor in tensors[:_ALL]:
+            groups.setdefault(id(tensor if tensor._base is None else tensor._base), []).append(tensor)
+        for group in groups.values():
+            try:
+                storage = _storage(group[0])
+            except RuntimeError:  # sparse tensors and functorch's wrappers
+                continue
+            if storage._cdata not in self.storages:
+                self._prune()
+                self.storages[storage._cdata] = self._weak_reference(storage), {}
+            made, ids = self.storages[storage._cdata][1], set(map(id, group))
+            for (kind, _), (earlier, known) in list(made.items()):
+                if kind == error and (error == "inference-tensor" or earlier.time > since):
+                    ids = set() if error == "inference-tensor" else ids - known
+            if ids:
+                made.pop((error, call.stack), None)
+                made[error, call.stack] = call, ids
+                if len(made) > _FEW:
+                    del made[next(iter(made))]
+
+    def _prune(self) -> None:
+        if len(self.storages) >= self._prune_at:
+            for address, (reference, _) in list(self.storages.items()):
+                if reference.expired():
+                    self.storages.pop(address, None)
+            self._prune_at = 2 * len(self.storages) + 64
+
+    def of(self, error: str, tensor: Any) -> List[_Call]:
+        """The call that made it, or else those that made such tensors on its storage."""
+        if error == "leaf-write":
+            tensor = tensor if tensor._base is None or not tensor._base.requires_grad else tensor._base
+            if isinstance(tensor, torch.nn.Parameter):
+                return [self.parameters[id(tensor)]] if id(tensor) in self.parameters else []
+        made = self.storages.get(_storage(tensor)._cdata, (None, {}))[1]
+        fitting = [value for (kind, _), value in reversed(list(made.items())) if kind == error]
+        return [call for call, ids in fitting if id(tensor) in ids][:1] or [call for call, _ in fitting]
+
+
+def _may_raise(tensor: Any, splits: bool) -> Optional[str]:
+    """The error that a tensor is open to, as it comes out of a call."""
+    if getattr(tensor, "is_inference", bool)():
+        return "inference-tensor"
+    base = tensor._base
+    if base is None or not base.requires_grad:
+        if base is not None and _repeats_elements(tensor):
+            return "overlapping-write"
+        is_leaf = tensor.requires_grad and (base is not None or tensor.is_leaf)
+        return "leaf-write" if is_leaf and not isinstance(tensor, torch.nn.Parameter) else None
+    if _repeats_elements(tensor):
+        return "overlapping-write"
+    return "view-write" if splits or not torch.is_grad_enabled() else None
+
+
+def _repeats_elements(tensor: Any) -> bool:
+    if tensor.layout != torch.strided or getattr(tensor, "is_nested", False):
+        return False
+    strides = tensor.stride()
+    return 0 in strides and any(size > 1 and not strides[index] for index, size in enumerate(tensor.shape))
+
+
+class _Passes:
+    """The backward passes from one place."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.last = 0  # the time of the latest
+        self.unwalked: Optional[_Call] = None  # the latest that freed a graph without marking it
+        self.reached: Set[int] = set()  # the hashes of the stacks that made the marked nodes
+
+
+def _nodes_behind(roots: Sequence[Any]) -> Dict[Any, Any]:
+    """Each node, with the one through which a shortest way from the roots comes."""
+    starts = [root.grad_fn if isinstance(root, torch.Tensor) else getattr(root, "node", None) for root in roots]
+    through: Dict[Any, Any] = {node: None for node in starts if node is not None}
+    pending = list(through)
+    for node in pending:  # grows as it is read
+        for child, _ in node.next_functions:
+            if child is not None and child not in through:
+                through[child] = node
+                pending.append(child)
+    return through
+
+
+def _own_call(node: Any) -> Optional[_Call]:
+    call: Optional[_Call] = getattr(node, _TAG, None) or node.metadata.get(_TAG)
+    return call
+
+
 class _Patches:
     def __init__(self) -> None:
         self._undo: List[Callable[[], None]] = []
@@ -224,6 +369,35 @@ class _Watcher:
         self.log = _Log()
         self.active = True
         self.failure: Optional[str] = None
+        self.origins = _Origins()
+        self.passes: Dict[Stack, _Passes] = {}
+        # Takes an error, the call that raised it, and that call's tensors.
+        self.on_error: Callable[[BaseException, _Call, List[Any]], None] = lambda *_: None
+
+    def note_origins(self, tensors: List[Any], splits: bool, call: Callable[[], _Call], since: int) -> None:
+        found: Dict[str, List[Any]] = {}
+        for tensor in tensors:
+            error = _may_raise(tensor, splits)
+            if error:
+                found.setdefault(error, []).append(tensor)
+        for error, group in found.items():
+            self.origins.note(error, group, call(), since)
+
+    def note_pass(self, call: _Call, roots: Sequence[Any], frees: bool, is_partial: bool) -> None:
+        """After a backward pass that has ended well. A partial one, with `inputs`, may have left some nodes out."""
+        passes = self.passes[call.stack] = self.passes.pop(call.stack, None) or _Passes()
+        if len(self.passes) > _MAX_SITES_PER_STORAGE:
+            self.passes.pop(next(iter(self.passes)), None)
+        passes.last, passes.count = call.time, passes.count + frees
+        if frees and passes.count > _WALKED_PASSES:
+            passes.unwalked = call
+        elif frees:
+            for node in _nodes_behind(roots):
+                if node.next_functions:  # a leaf's node frees nothing, and outlives the graph
+                    earlier = node.metadata.get(_FREED_BY, ()) if is_partial else ()
+                    node.metadata[_FREED_BY] = (*earlier, call)[:_MAX_RIVALS]
+                    own = _own_call(node)
+                    passes.reached.update([hash(own.stack)] if own else ())
 
     def absorb(self, error: Exception) -> None:
         """Keeps an error of ours from the program. One that its signal handler raised in our frames is not ours."""
@@ -326,9 +500,16 @@ class _CallWatcher(_Watcher):
         with self._unobserved():
             watched = _versions(_tensors_among((*args, *kwargs.values()) if kwargs else args))
         first_node = self._next_node()
-        result = func(*args, **kwargs)
+        try:
+            result = func(*args, **kwargs)
+        except RuntimeError as error:
+            given = (kwargs["out"], *args) if kwargs.get("out") is not None else (*args, *kwargs.values())
+            self.on_error(error, _Call(_tick(), name, _stack(sys._getframe(2)), first_node), _tensors_among(given))
+            raise
         try:
             with self._unobserved():
+                if name in _MAKERS or "requires_grad" in kwargs or not torch.is_grad_enabled():
+                    self._note_made(func, name, args, result, sys._getframe(2))
                 written = [pair for pair in watched if pair[0]._version != pair[1]]
                 nodes = []
                 if self._next_node() != first_node:
@@ -339,6 +520,16 @@ class _CallWatcher(_Watcher):
         except Exception as error:
             self.absorb(error)
         return result
+
+    def _note_made(self, func: Any, name: str, args: Any, result: Any, frame: FrameType) -> None:
+        if name == "__set__":
+            name = getattr(getattr(func, "__self__", None), "__name__", name)
+            result = args[0] if name == "requires_grad" else None
+        elif args and result is args[0] and name not in _MAKE_LEAVES:
+            return
+        made = _tensors_among(result if isinstance(result, (tuple, list)) else (result,))
+        if made:
+            self.note_origins(made, name in _SPLITS, lambda: _Call(_tick(), name, _stack(frame), 0), sys.maxsize)
 
     def patch(self, patches: _Patches) -> None:
         for layer in (torch.nn.MultiheadAttention, torch.nn.TransformerEncoderLayer, torch.nn.TransformerEncoder):
@@ -500,6 +691,7 @@ class _FrameTracer:
         self._without_source = _Statement(code.co_names + code.co_varnames + code.co_freevars, None)
         self._statement = _Statement((), None)
         self._line = self._since = 0
+        self._known: Set[int] = set()  # the ids of the tensors that the line began with
         self.watched: List[Tuple[Any, int]] = []
 
     def __call__(self, frame: FrameType, event: str, value: Any) -> Any:
@@ -515,6 +707,9 @@ class _FrameTracer:
                     returned = _reachable([value], (), _FEW)
                     self.close_line(frame, returned)
                     _hand_to_caller(frame, returned)
+                elif event == "exception" and _neighbour_in(value[1]):
+                    call = _Call(_tick(), self._statement.write or "a call", _stack(frame), 0)
+                    watcher.on_error(value[1], call, _last_tensors(value[2].tb_next) or self._mentioned(frame))
         except Exception as error:
             watcher.absorb(error)
         # Python copies this snapshot back into the frame. A fresh one keeps what other threads did to shared cells.
@@ -530,7 +725,8 @@ class _FrameTracer:
     def open_line(self, frame: FrameType) -> None:
         self._line, self._since = frame.f_lineno, _tick()
         self._statement = self._statements.get(self._line, self._without_source)
-        self.watched = _versions(self._mentioned(frame))
+        mentioned = self._mentioned(frame)
+        self.watched, self._known = _versions(mentioned), set(map(id, mentioned))
 
     def close_line(self, frame: FrameType, returned: Sequence[Any] = ()) -> None:
         watched, self.watched = self.watched, []
@@ -545,9 +741,15 @@ class _FrameTracer:
             new = [t for t in tensors if id(t) not in known and t._base is None and _untagged_nodes([t])]
             written += [(tensor, 0) for tensor in new if tensor._version]
         nodes = _untagged_nodes(tensors + [tensor for tensor, _ in written])
+        if sys.version_info < (3, 8):  # these count a long statement's work to its last line
+            line = self._statement.first_line or line
+        names = self._statement.names
+        made = tensors if "requires_grad_" in names else [t for t in tensors if id(t) not in self._known]
+        if made:  # which views are pieces does not show from outside the call
+            self._watcher.note_origins(
+                made, True, lambda: _Call(_tick(), "a call", _stack(frame, line), 0), self._since
+            )
         if written or nodes:
-            if sys.version_info < (3, 8):  # these count a long statement's work to its last line
-                line = self._statement.first_line or line
             call = _Call(_tick(), self._statement.write or "a call", _stack(frame, line), 0)
             self._watcher.log.note(call, nodes, written, self._since)
 
@@ -690,6 +892,11 @@ class _LineWatcher(_Watcher):
 
 def _torch_folder() -> str:
     return str(os.path.dirname(torch.__file__)) + os.sep
+
+
+def _unobserved() -> Any:
+    """Tensor subclasses and modes must not see our reads."""
+    return getattr(torch._C, "DisableTorchFunction", contextlib.ExitStack)()
 
 
 def _is_machinery(path: str) -> bool:
@@ -838,7 +1045,7 @@ def _graph(roots: Sequence[Any], watcher: _Watcher) -> List[Tuple[Any, Optional[
     while pending:
         node = pending.pop()
         if node is not None and node not in calls:
-            calls[node] = getattr(node, _TAG, None) or node.metadata.get(_TAG)
+            calls[node] = _own_call(node)
             pending += [child for child, _ in node.next_functions]
     # A call tags only its results. The nodes inside it are those that no earlier call leads to.
     for node, call in sorted(((n, c) for n, c in calls.items() if c is not None), key=lambda pair: pair[1].time):
@@ -851,8 +1058,26 @@ def _graph(roots: Sequence[Any], watcher: _Watcher) -> List[Tuple[Any, Optional[
     return sorted(calls.items(), key=lambda pair: -pair[1].time if pair[1] else 0)
 
 
+def _neighbour_in(error: BaseException) -> Optional[Tuple[str, str]]:
+    """Which of the other errors it is, and its message. Not for one that only quotes it, as a worker's does."""
+    lines = str(error).strip().splitlines() if type(error) is RuntimeError else []
+    if not lines or any(_ERROR in line for line in lines):
+        return None
+    line = lines[-1].partition("RuntimeError: ")[2] if "TorchScript" in lines[0] else lines[0]
+    return next(((name, line) for name, (words, _) in _NEIGHBOURS.items() if re.search(words, line)), None)
+
+
+def _last_tensors(entry: Any) -> List[Any]:
+    """Those in the innermost frame of a traceback."""
+    frames = [frame for frame, _ in traceback.walk_tb(entry)]
+    return _reachable(frames[-1].f_locals.values(), (), _FEW) if frames else []
+
+
 def _summary(error: BaseException) -> str:
     """Torch's message without its hint, and without the stack that TorchScript puts before it."""
+    neighbour = _neighbour_in(error)
+    if neighbour:
+        return neighbour[1]
     line = next((line for line in str(error).splitlines() if _ERROR in line), "")
     return line[max(line.find("one of the variables"), 0) :].partition(" Hint:")[0]
 
@@ -979,6 +1204,111 @@ class _Failure:
         return self._histories.get(_storage(tensor)._cdata)
 
 
+class _Misuse:
+    """Works out the lines behind one of the other errors. `tensors` are the failing call's, a write's target first."""
+
+    def __init__(self, watcher: _Watcher, error: str, message: str, call: _Call, tensors: List[Any]) -> None:
+        self._watcher, self._error, self._message, self._call, self._tensors = watcher, error, message, call, tensors
+        self.marks: List[Tuple[str, Site]] = []
+        self.notes: List[str] = []
+
+    def explain(self, in_backward: bool) -> None:
+        if self._error == SECOND_BACKWARD:
+            self._second_backward()
+        elif in_backward:
+            self._write_behind_backward()
+        else:
+            self._refused_call()
+
+    def _mark(self, verb: str, calls: Sequence[_Call], what: str, op: str = "") -> None:
+        sites = {site.stack: site for site in (_site(call, op or call.op) for call in calls) if site.stack}
+        self.marks += [(verb, site) for site in list(sites.values())[:_MAX_RIVALS]]
+        if not sites:
+            self.notes.append("The line that " + what + " was not seen.")
+        elif len(sites) > 1:
+            self.notes.append("Several lines fit as the one that " + what + ".")
+
+    def _refused_call(self) -> None:
+        is_read = "its base" in self._message
+        is_write = not is_read and (self._error != "inference-tensor" or "Inplace update" in self._message)
+        found: List[Tuple[Any, List[_Call]]] = []
+        if "the input tensor and" not in self._message:  # that one is made by the write's own operands
+            found = [(t, self._watcher.origins.of(self._error, t)) for t in self._tensors if self._is_open(t)]
+            found = found[:1] if is_write and isinstance(self._watcher, _CallWatcher) else found
+            self._mark("made", [call for _, calls in found for call in calls], "made the tensor")
+        if is_read:
+            writes = [write for tensor, calls in found if calls for write in self._writes(tensor, calls[0].time)]
+            self._mark("changed", writes[:1], "wrote to its base")
+        self._mark("changed" if is_write else "used", [self._call], "raised the error")
+
+    def _is_open(self, tensor: Any) -> bool:
+        if tensor.layout != torch.strided:
+            return False
+        if self._error == "view-write":
+            return tensor._base is not None
+        if self._error == "leaf-write":
+            whole = tensor if tensor._base is None or not tensor._base.requires_grad else tensor._base
+            return bool(whole.requires_grad and whole.is_leaf)
+        if self._error == "overlapping-write" and isinstance(self._watcher, _LineWatcher):
+            return _repeats_elements(tensor)
+        return _may_raise(tensor, False) == self._error
+
+    def _writes(self, tensor: Any, since: int) -> List[_Call]:
+        history = self._watcher.log.histories.get(_storage(tensor)._cdata)
+        return [w.call for w in list(history.writes.values()) if w.call.time > since] if history else []
+
+    def _write_behind_backward(self) -> None:
+        """A masked write to an expanded tensor fails only here. So does, before torch 1.8, one to a view of a leaf."""
+        in_graph = {call.time for _, call in _graph(self._tensors, self._watcher) if call}
+        pairs = [
+            (made, write.call)
+            for address, history in list(self._watcher.log.histories.items())
+            for (error, _), (made, _) in list(self._watcher.origins.storages.get(address, (None, {}))[1].items())
+            for write in list(history.writes.values())
+            if error == self._error and write.call.time in in_graph and write.call.time > made.time
+        ]
+        self._mark("made", [made for made, _ in pairs], "made the tensor")
+        self._mark("changed", [write for _, write in pairs], "wrote to it")
+
+    def _freers(self, node: Any, call: Optional[_Call], by_time_alone: bool = False) -> List[_Call]:
+        """The passes that marked the node. Else later ones, from a place whose first passes reached such a node."""
+        if _FREED_BY in node.metadata or call is None:
+            return list(node.metadata.get(_FREED_BY, ()))
+        fitting = (one for one in self._watcher.passes.values() if by_time_alone or hash(call.stack) in one.reached)
+        return [one.unwalked for one in fitting if one.unwalked and one.unwalked.time > call.time]
+
+    def _second_backward(self) -> None:
+        graph = _graph(self._tensors, self._watcher)
+        # The failing pass has freed some nodes itself, so torch's answer alone does not tell.
+        for by_time_alone in (False, True):
+            old = [(node, call) for node, call in graph if self._freers(node, call, by_time_alone)]
+            if old:
+                break
+        else:
+            self._mark("freed", [], "freed the graph")
+            return
+        failing = (pair for pair in old if _failing_slots(pair[0], pair[1], self._message) is not None)
+        node, call = next(failing, old[0])  # torch does not show what every node saved
+        if _FREED_BY not in node.metadata and (by_time_alone or len(self._watcher.passes) > 1):
+            self.notes.append("The earlier pass was matched by its time and its place, and was not followed.")
+        through, way = _nodes_behind(self._tensors), [node]
+        while through[way[0]] is not None:
+            way.insert(0, through[way[0]])
+        calls, reached = dict(graph), {one for one, _ in old}
+        here = self._watcher.passes.get(self._call.stack)
+        last_pass = here.last if here and call and call.time < here.last else 0
+        made = [(one, own) for one, own in zip(way, map(_own_call, way)) if own]  # noqa: B905
+        ties = (pair for pair in made if (pair[1].time < last_pass if last_pass else pair[0] in reached))
+        link, link_call = next(ties, (node, call))
+        users = [calls[one] for one in way[: way.index(link)] if one not in reached]
+        self._mark("computed", [call] if call else [], "made the freed part", type(node).__name__)
+        self._mark("carried" if last_pass else "shared", [link_call] if link_call else [], "ties the two passes")
+        self._mark("freed", self._freers(node, call, by_time_alone), "freed the graph")
+        joining = [user for user in users if user and user is not link_call][-1:]
+        if joining:
+            self._mark("joined", joining, "takes the old tensor")
+
+
 # ---- Printing ----
 
 
@@ -1005,7 +1335,25 @@ def public_path(path: str, root: str) -> str:
 
 def _sites(fault: Fault) -> List[Tuple[str, Site]]:
     saved = [("saved by ", fault.saved)] if fault.saved else []
-    return saved + [("written by ", write) for write in fault.writes]
+    marks = [(verb + " by ", site) for verb, site in fault.marks]
+    return saved + [("written by ", write) for write in fault.writes] + marks
+
+
+_HEADINGS = {
+    "computed by ": "The freed part of the graph was computed by ",
+    "carried by ": "The tensor that carries it into a later pass was made by ",
+    "shared by ": "The tensor that both passes share was made by ",
+    "freed by ": "The graph was freed by ",
+    "joined by ": "The new graph joins it at ",
+    "made by ": "The tensor was made by ",
+    "changed by ": "Written by ",
+}
+
+
+def headline(fault: Fault) -> str:
+    if fault.error == OVERWRITTEN_SAVE:
+        return "backward() needed a tensor that had been overwritten."
+    return _NEIGHBOURS[fault.error][1][:-1] + " (" + fault.error + ")."
 
 
 def _shortened(stack: Stack) -> Stack:
@@ -1037,6 +1385,7 @@ def format_block(fault: Fault, root: str) -> str:
     for path, line, function in _shortened(fault.backward):
         lines.append('  File "{}", line {}, in {}'.format(public_path(path, root), line, _printable(function)))
     lines.append("RuntimeError: " + _printable(fault.message))
+    lines += [] if fault.error == OVERWRITTEN_SAVE else ["error " + fault.error]
     for verb, site in _sites(fault._replace(writes=fault.writes[:_BLOCK_WRITES])):
         lines.append(verb + _printable(site.op))
         for path, line, function in _shortened(_as_installed(site)):
@@ -1049,9 +1398,9 @@ def format_block(fault: Fault, root: str) -> str:
 
 def format_stacks(fault: Fault) -> str:
     """The save and every write, for the person at the terminal."""
-    lines = ["inplace-doctor: backward() needed a tensor that had been overwritten."]
+    lines = ["inplace-doctor: " + headline(fault)]
     for verb, site in _sites(fault):
-        lines += ["", verb.capitalize() + _printable(site.op) + " (most recent call last):"]
+        lines += ["", _HEADINGS.get(verb, verb.capitalize()) + _printable(site.op) + " (most recent call last):"]
         for path, line, function in site.stack:
             lines.append(_printable('  File "{}", line {}, in {}'.format(path, line, function)))
             code = linecache.getline(path, line).strip()
@@ -1083,6 +1432,7 @@ class Tracer:
         self._patches = _Patches()
         self._leave_thread: Optional[Callable[[], None]] = None
         self._listeners: List[Callable[[Fault], None]] = []
+        self._operands: List[Any] = []  # the failing call's tensors, only while the listeners run
 
     def __enter__(self) -> "Tracer":
         global torch
@@ -1102,8 +1452,11 @@ class Tracer:
         self._listeners = [self._accept]
         self._thread = threading.get_ident()
         self._watcher = _CallWatcher() if self.mechanism == "calls" else _LineWatcher()
+        self._watcher.on_error = self._on_error
         try:
             self._watcher.patch(self._patches)
+            self._patch_parameters()
+            self._patch_uncaught()
             self._patch_backward()
             self._patch_custom_functions()
             self._patch_threads()
@@ -1114,6 +1467,8 @@ class Tracer:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if self._leave_thread is not None and exception and isinstance(exception[1], RuntimeError):
+            self._on_uncaught(exception[1])
         if self._accept in self._listeners:
             self._listeners.remove(self._accept)
         if self._leave_thread is not None:
@@ -1122,6 +1477,7 @@ class Tracer:
             self._leave_thread = None
             self._patches.undo()
             self._watcher.log.histories.clear()
+            self._watcher.origins = _Origins()
 
     def _was_interrupted(self) -> bool:
         """An interrupt that lands in a trace function ends line tracing, and can skip __exit__ too."""
@@ -1134,9 +1490,12 @@ class Tracer:
         def run_backward(_: Any, *args: Any, **kwargs: Any) -> Any:
             roots = args[0] if args else kwargs.get("tensors", ())
             leave = self._watcher.enter_backward(roots)
+            name = "grad" if kwargs.get("accumulate_grad") is False else "backward"
+            call = _Call(_tick(), name, _stack(sys._getframe(1)), 0)
             try:
-                return engine.run_backward(*args, **kwargs)
+                result = engine.run_backward(*args, **kwargs)
             except RuntimeError as error:
+                self._on_error(error, call, list(roots), in_backward=True)
                 # A checkpoint runs a backward inside the backward, and the error passes through both.
                 passes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
                 if _ERROR in str(error) and passes.count(run_backward.__code__) == 1:
@@ -1145,6 +1504,14 @@ class Tracer:
                 raise
             finally:
                 leave()
+            keeps = args[2] if len(args) > 2 else kwargs.get("keep_graph")
+            inputs = args[4] if len(args) > 4 else kwargs.get("inputs")
+            try:
+                with _unobserved():
+                    self._watcher.note_pass(call, roots, not keeps, bool(inputs))
+            except Exception as ours:
+                self._watcher.absorb(ours)
+            return result
 
         members = {"run_backward": run_backward, "inplace_doctor_tracer": self}
         watched = type("Engine", (torch._C._ImperativeEngine,), members)
@@ -1161,6 +1528,24 @@ class Tracer:
             setattr(node, _TAG, _Call(_tick(), "", _stack(sys._getframe()), sys.maxsize))
 
         self._patches.set(context, "save_for_backward", save_for_backward)
+
+    def _patch_parameters(self) -> None:
+        """No mode sees a parameter being made."""
+
+        def __init__(parameter: Any, *args: Any, **kwargs: Any) -> None:
+            self._watcher.origins.note_parameter(parameter, _Call(_tick(), "Parameter", _stack(sys._getframe(1)), 0))
+
+        if torch.nn.Parameter.__init__ is object.__init__:
+            self._patches.set(torch.nn.Parameter, "__init__", __init__)
+
+    def _patch_uncaught(self) -> None:
+        show = sys.excepthook
+
+        def report_and_show(kind: Any, error: BaseException, entry: Any) -> None:
+            self._on_uncaught(error)
+            show(kind, error, entry)
+
+        self._patches.set(sys, "excepthook", report_and_show)
 
     def _patch_threads(self) -> None:
         bootstrap = vars(threading.Thread)["_bootstrap_inner"]  # not run(), which subclasses replace
@@ -1181,17 +1566,53 @@ class Tracer:
         notes: List[str] = []
         try:
             failure = _Failure(watcher, message)
-            with getattr(torch._C, "DisableTorchFunction", contextlib.ExitStack)():
+            with _unobserved():
                 saved, writes = failure.explain(roots)
             notes = failure.notes
         except Exception as ours:
             watcher.absorb(ours)
-        if watcher.failure:
-            notes.append("The tracer met an error of its own (" + watcher.failure + "), so this may be incomplete.")
-        version = str(torch.__version__).partition("+")[0]
-        fault = Fault(message, version, _users_frames(_stack(sys._getframe())), saved, writes, tuple(notes))
+        self._tell(Fault(message, "", _users_frames(_stack(sys._getframe())), saved, writes, tuple(notes)))
+
+    def _on_error(self, error: BaseException, call: _Call, tensors: List[Any], in_backward: bool = False) -> None:
+        # Libraries ask for a version counter just to see whether there is one.
+        if "do not track version" not in str(error):
+            self._report_neighbour(error, call, tensors, in_backward)
+
+    def _on_uncaught(self, error: BaseException) -> None:
+        """For an error from a call that the mechanism does not see, such as a custom Function's `apply`."""
+        entries = list(traceback.walk_tb(error.__traceback__))[::-1] if _neighbour_in(error) else []
+        if entries and self._watcher.active:
+            stack = tuple((frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in entries)
+            with _unobserved():
+                tensors = _last_tensors(error.__traceback__)
+            self._report_neighbour(error, _Call(_tick(), "a call", stack, 0), tensors, False)
+
+    def _report_neighbour(self, error: BaseException, call: _Call, tensors: List[Any], in_backward: bool) -> None:
+        neighbour = _neighbour_in(error)
+        if neighbour is None or hasattr(error, _SEEN):  # it passes through several of our frames
+            return
+        setattr(error, _SEEN, True)
+        name, message = neighbour
+        misuse = _Misuse(self._watcher, name, message, call, tensors)
+        try:
+            with _unobserved():
+                misuse.explain(in_backward)
+        except Exception as ours:
+            self._watcher.absorb(ours)
+        fault = Fault(message, "", _users_frames(call.stack), None, (), tuple(misuse.notes), name, tuple(misuse.marks))
+        self._operands = tensors
+        try:
+            with contextlib.suppress(Exception):  # whatever happens here, the program gets its own error
+                self._tell(fault)
+        finally:
+            self._operands = []
+
+    def _tell(self, fault: Fault) -> None:
+        if self._watcher.failure:
+            note = "The tracer met an error of its own (" + self._watcher.failure + "), so this may be incomplete."
+            fault = fault._replace(notes=(*fault.notes, note))
         for listener in list(self._listeners):
-            listener(fault)
+            listener(fault._replace(torch=str(torch.__version__).partition("+")[0]))
 
     def _accept(self, fault: Fault) -> None:
         if len(self.faults) < _MAX_FAULTS and not any(_same_cause(fault, earlier) for earlier in self.faults):
@@ -1200,7 +1621,7 @@ class Tracer:
 
 
 def _same_cause(one: Fault, other: Fault) -> bool:
-    return (one.saved, one.writes, one.backward) == (other.saved, other.writes, other.backward)
+    return one._replace(message="", torch="", notes=()) == other._replace(message="", torch="", notes=())
 
 
 def trace(mechanism: str = "auto") -> Tracer:
@@ -1333,9 +1754,10 @@ def _load_fault(path: str) -> Fault:
         return Site(op, stack(frames), package and Package(*package))
 
     with open(path) as file:
-        message, version, backward, saved, writes, notes = json.load(file)
+        message, version, backward, saved, writes, notes, error, marks = json.load(file)
+    places = tuple((verb, site(*place)) for verb, place in marks)
     sites = tuple(site(*write) for write in writes)
-    return Fault(message, version, stack(backward), saved and site(*saved), sites, tuple(notes))
+    return Fault(message, version, stack(backward), saved and site(*saved), sites, tuple(notes), error, places)
 
 
 def run(command: Sequence[str], mechanism: str = "auto") -> Run:
@@ -1355,7 +1777,7 @@ def run(command: Sequence[str], mechanism: str = "auto") -> Run:
 
 def format_no_fault(outcome: Run) -> str:
     if outcome.traced:
-        return 'inplace-doctor: no backward pass raised "{}".'.format(_ERROR)
+        return 'inplace-doctor: no backward pass raised "{}", and no related error occurred.'.format(_ERROR)
     return (
         "inplace-doctor: nothing was traced. Either the command never imported torch, or its Python did not get "
         "PYTHONPATH (python -E, -I or -S, sudo, a container, another machine)."

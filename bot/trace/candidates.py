@@ -59,4 +59,5 @@ def candidates_for(
         yield from read_candidates(fault, tree, root)
     except Exception as error:  # the guesses need no analysis
         warn(f"The source could not be analysed: {type(error).__name__}: {error}")
-    yield from map(Candidate, guesses_for(tree, _traced(fault, tree, root)))
+    if fault.error == agent.OVERWRITTEN_SAVE:  # for the others, no reference could show that a guess is right
+        yield from map(Candidate, guesses_for(tree, _traced(fault, tree, root)))

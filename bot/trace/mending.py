@@ -12,6 +12,7 @@ from bot.model.diagnosis import FileChange, Fix
 from bot.source import SourceTree
 from bot.trace import agent
 from bot.trace.candidates import Candidate, own_lines
+from bot.trace.hurdles import Hurdle, judge_all
 from bot.trace.proof import Judge, Judgement, Result
 from bot.trace.record import Record
 from bot.trace.rerun import Rerunner, Setup
@@ -52,6 +53,28 @@ class _State(NamedTuple):
     applied: tuple[Candidate, ...]
     causes: frozenset[_Cause]  # those that the applied patches are meant to have removed
     goals: Mapping[str, int]
+    judge: Judge | None = None  # for the overwritten saves since the last hurdle
+    judged_from: int = 0  # the first of the applied patches that its reference lacks
+    hurdles: tuple[Hurdle, ...] = ()
+    is_cut_short: bool = False  # a hurdle has ended an earlier judge's reference
+
+
+def _has_reference(state: _State) -> bool:
+    """Whether the reference run gets past the other errors. One that only a patched run meets is then no hurdle."""
+    return state.judge is not None and not state.judge.reference(state.goals).other_error
+
+
+def _strays(state: _State, run: Record, may_change_training: bool) -> str | None:
+    if state.judge is None:
+        return None
+    if run.other_error and not _has_reference(state):
+        return state.judge.strays_before_other_error(run, state.goals, may_change_training)
+    return None if may_change_training else state.judge.strays(run, state.goals)
+
+
+def _judgement(state: _State, run: Record, may_change_training: bool) -> Judgement:
+    last = state.judge.judge(run, state.goals, may_change_training) if state.judge else None
+    return last if last and not state.hurdles else judge_all(state.hurdles, run, last, state.is_cut_short)
 
 
 class Mender:
@@ -65,12 +88,19 @@ class Mender:
 
     def mend(self, failed: Record) -> Mended | None:
         self._first_failure = min(failed.failures.values())
-        self._judge = Judge(self._listener.run, self._first_failure)
-        return self._mend(_State(self._tree, (), frozenset(), {}), failed)
+        return self._mend(_State(self._tree, (), frozenset(), {}), Setup(), failed)
 
-    def _mend(self, before: _State, failed: Record) -> Mended | None:
+    def _mend(self, before: _State, setup: Setup, failed: Record) -> Mended | None:
         fault = failed.faults[0]
         self._listener.found(fault, before.tree)
+        if fault.error == agent.OVERWRITTEN_SAVE and before.judge is None:
+            judge = Judge(self._listener.run, self._first_failure, setup.files)
+            before = before._replace(judge=judge, judged_from=len(before.applied))
+        elif fault.error != agent.OVERWRITTEN_SAVE and not _has_reference(before):
+            hurdles = (*before.hurdles, Hurdle(self._listener.run, setup, failed))
+            before = before._replace(
+                judge=None, hurdles=hurdles, is_cut_short=before.is_cut_short or bool(before.judge)
+            )
         # One goal for all, since a rank that halted sooner would leave the others waiting for it.
         latest = max([*before.goals.values(), *failed.failures.values()])
         goals = dict.fromkeys([*before.goals, *failed.failures], latest)
@@ -81,7 +111,8 @@ class Mender:
             if not all(change.path in self._tree and change.path.endswith(".py") for change in candidate.fix.changes):
                 continue
             tree = before.tree.with_files({change.path: change.after for change in candidate.fix.changes})
-            if mended := self._try(_State(tree, (*before.applied, candidate), causes, goals)):
+            state = before._replace(tree=tree, applied=(*before.applied, candidate), causes=causes, goals=goals)
+            if mended := self._try(state):
                 return mended
         return None
 
@@ -92,26 +123,27 @@ class Mender:
         if changes in self._tried:
             return None
         self._tried.add(changes)
-        reference = self._judge.reference(state.goals)
-        seconds = None if reference.trouble else _SLOWDOWN * reference.seconds + _SPARE_SECONDS
+        reference = state.judge.reference(state.goals) if state.judge else None
+        seconds = _SLOWDOWN * reference.seconds + _SPARE_SECONDS if reference and not reference.trouble else None
         self._listener.trying(fixes[-1])
         files = {change.path: change.after for change in changes}
-        run = self._listener.run("with this patch", Setup(files, False, state.goals, self._first_failure, seconds))
+        setup = Setup(files, False, state.goals, self._first_failure, seconds)
+        run = self._listener.run("with this patch", setup)
         self._check_unedited(changes)
-        may_change_training = any(candidate.may_change_training for candidate in state.applied)
+        may_change_training = any(candidate.may_change_training for candidate in state.applied[state.judged_from :])
         reason: str | None
         unloaded = [path for path in paths if path not in run.loaded]
         if unloaded and not run.trouble and not (run.failures and run.loaded):
             reason = f"the command did not load {unloaded[0]} as a script or by a plain import, so the patch never ran"
         elif not run.failures:
-            judgement = self._judge.judge(run, state.goals, may_change_training)
+            judgement = _judgement(state, run, may_change_training)
             if judgement.result is not Result.REJECTED:
                 return Mended(judgement, fixes, changes)
             reason = judgement.detail
         elif not run.faults or self._cause(run.faults[0], state.tree) in state.causes:
             reason = "the error is still there"
-        elif (reason := None if may_change_training else self._judge.strays(run, state.goals)) is None:
-            if mended := self._mend(state, run):
+        elif (reason := _strays(state, run, may_change_training)) is None:
+            if mended := self._mend(state, setup, run):
                 return mended
             reason = "no patch mends the error that comes after it"
         self._listener.rejected(reason, run)
@@ -125,10 +157,11 @@ class Mender:
 
     def _cause(self, fault: agent.Fault, tree: SourceTree) -> _Cause:
         """Equal for one fault before and after a patch that has not mended it."""
-        sites = [site for site in (fault.saved, *fault.writes[:1]) if site]
+        ties = [site for verb, site in fault.marks if verb in ("changed", "carried", "shared")]
+        sites = [site for site in (fault.saved, *fault.writes[:1], *ties[:1]) if site]
         stacks = [own_lines(stack, tree, self._rerunner.root) for stack in (*(s.stack for s in sites), fault.backward)]
         places = tuple(tuple(self._unpatched(line, tree) for line in stack) for stack in stacks)
-        return (*_SHAPE.findall(fault.message), fault.saved and fault.saved.op, places)
+        return (fault.error, *_SHAPE.findall(fault.message), fault.saved and fault.saved.op, places)
 
     def _unpatched(self, line: Line, tree: SourceTree) -> Line:
         path, number = line

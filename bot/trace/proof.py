@@ -18,6 +18,7 @@ _NOISE_MARGIN: Final = 5
 class Result(Enum):
     IDENTICAL = auto()
     AS_DESCRIBED = auto()
+    TRAINS_ON = auto()  # after an error for which no run shows what the code means
     NOT_COMPARABLE = auto()
     REJECTED = auto()
 
@@ -27,10 +28,14 @@ class Judgement(NamedTuple):
     detail: str
 
 
-def _identical(comparison: Comparison, noise: float, ignored: int) -> Judgement:
+def counted(comparison: Comparison) -> str:
     counts = comparison.counts
     kinds = {"loss": "losses", "gradient": "gradients", "state": "parameters and buffers", "read": "values read"}
-    compared = ", ".join(f"{words}: {counts[kind]}" for kind, words in kinds.items() if counts[kind])
+    return ", ".join(f"{words}: {counts[kind]}" for kind, words in kinds.items() if counts[kind])
+
+
+def _identical(comparison: Comparison, noise: float, ignored: int) -> Judgement:
+    counts, compared = comparison.counts, counted(comparison)
     largest = max((one.size for one in comparison.differences if one.is_in_training), default=0.0)
     cause = "the program's own variation from run to run" if noise else "rounding"
     how = f"up to {cause} (at most {largest:.1g} of a tensor's norm)" if largest else "exactly"
@@ -41,21 +46,24 @@ def _identical(comparison: Comparison, noise: float, ignored: int) -> Judgement:
 
 
 class Judge:
-    def __init__(self, run: Callable[[str, Setup], Record], first_failure: int) -> None:
-        self._run, self._first_failure = run, first_failure
+    def __init__(self, run: Callable[[str, Setup], Record], first_failure: int, files: Mapping[str, bytes]) -> None:
+        """`files` hold the patches for earlier errors, without which the reference would not get this far."""
+        self._run, self._first_failure, self._files = run, first_failure, files
         self._references: dict[tuple[frozenset[tuple[str, int]], bool], Record] = {}
 
     def reference(self, goals: Mapping[str, int], again: bool = False) -> Record:
         key = frozenset(goals.items()), again
         if key not in self._references:
             label = "the reference again, to see whether the program is deterministic" if again else "the reference"
-            self._references[key] = self._run(label, Setup({}, True, goals, self._first_failure))
+            self._references[key] = self._run(label, Setup(self._files, True, goals, self._first_failure))
         return self._references[key]
 
     def _why_unusable(self, goals: Mapping[str, int], again: bool = False) -> str | None:
         reference = self.reference(goals, again)
         if reference.lacks_hooks:
             return "There is no reference run, since this torch has no `saved_tensors_hooks` (added in 1.10)."
+        if reference.other_error:
+            return f"There is no reference run: without the patch, the program meets a {reference.other_error} error."
         if reference.failures:
             return "There is no reference run: the error also occurs where autograd cannot be made to keep copies."
         if reference.trouble:
@@ -76,6 +84,16 @@ class Judge:
             return None
         judgement = self._by_values(run, goals, may_change_training=False)
         return judgement.detail if judgement.result is Result.REJECTED else None
+
+    def strays_before_other_error(self, run: Record, goals: Mapping[str, int], may_change_training: bool) -> str | None:
+        """Where that error ends the reference too, the two runs are all that will ever bear this patch out."""
+        reference = self.reference(goals)
+        if damage := harm(reference, run, goals):
+            return damage
+        if may_change_training:
+            is_changed = changes_first_forward(reference, run, goals)
+            return "it changes the first loss, before any update" if is_changed else None
+        return next(map(str, compare(reference, run, goals).beyond()), None)
 
     def judge(self, run: Record, goals: Mapping[str, int], may_change_training: bool) -> Judgement:
         """For a run that the in-place error did not end."""

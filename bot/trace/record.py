@@ -52,8 +52,13 @@ class Record:
 
     @property
     def failures(self) -> dict[str, int]:
-        """For each process that met the in-place error, the backward passes that it had ended by then."""
+        """For each process that met an error that the tracer knows, the backward passes that it had ended by then."""
         return {name: e.passes for name, events in self.processes.items() for e in events if e.kind == "failed"}
+
+    @property
+    def other_error(self) -> str | None:
+        """The name of the error that it failed with, unless that is the overwritten save."""
+        return next((event.error for event in self.events("failed")), None)
 
     @property
     def was_halted(self) -> bool:
@@ -61,7 +66,7 @@ class Record:
 
     @property
     def trouble(self) -> str | None:
-        """How the run went wrong, if not by the in-place error: the rest of a sentence that begins with "it"."""
+        """How the run went wrong, if not by such an error: the rest of a sentence that begins with "it"."""
         if raised := next(self.events("raised"), None):
             return f"raised {raised.error}"
         if self.timed_out:

@@ -42,6 +42,7 @@ class Setup:
     goals: Mapping[str, int] = field(default_factory=dict)  # as `Record.failures`: where the steps are counted from
     first_failure: int = sys.maxsize  # the backward pass from which all is recorded
     seconds: float | None = None
+    retains: bool = False  # no backward pass frees its graph
 
 
 class _Events:
@@ -118,6 +119,7 @@ class Rerunner:
         plan = {
             "sources": sources,
             "copies": setup.copies,
+            "retains": setup.retains,
             "seeds": str(seeds),
             "steps": self.steps,
             "goals": dict(setup.goals),
@@ -209,4 +211,5 @@ def _without_our_frames(fault: agent.Fault, folder: Path) -> agent.Fault:
 
     saved = fault.saved and fault.saved._replace(stack=cleaned(fault.saved.stack))
     writes = tuple(write._replace(stack=cleaned(write.stack)) for write in fault.writes)
-    return fault._replace(backward=cleaned(fault.backward), saved=saved, writes=writes)
+    marks = tuple((verb, site._replace(stack=cleaned(site.stack))) for verb, site in fault.marks)
+    return fault._replace(backward=cleaned(fault.backward), saved=saved, writes=writes, marks=marks)

@@ -3,7 +3,7 @@
 loss       what a backward pass starts from        step   the gradients that an optimizer applies
 gradients  what that pass left on its leaves       read   a value that the program takes out of a tensor
 raised     another error in a backward pass        state  the modules' parameters and buffers, at the end
-failed     the in-place error                      stopped
+failed     an error that the tracer knows          stopped
 """
 
 import atexit
@@ -53,6 +53,7 @@ class Recorder:
     def install(self) -> None:
         self._names.follow_modules(self._torch.nn.Module)
         self._watch_backward()
+        self._watch_other_errors()
         self._watch_optimizers()
         self._watch_exceptions()
         self._watch_reads()
@@ -107,19 +108,38 @@ class Recorder:
         if self._descriptor is not None and self._pid == os.getpid():
             self._write_state()
 
-    def _halt(self, kind: str) -> None:
+    def _halt(self, kind: str, **details: Any) -> None:
         """Waits to be ended with the rest of the command, so that no handler or later command of a script runs."""
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(AttributeError, OSError, ValueError):  # the program may have closed it
                 stream.flush()
-        self._write(kind)
+        self._write(kind, **details)
         try:
             while os.path.exists(os.path.join(self._folder, "running")):
                 time.sleep(0.05)
         finally:
             os._exit(1)
+
+    def _watch_other_errors(self) -> None:
+        """The tracer knows their words, and sees those that no backward pass raises."""
+        tracer = getattr(self._torch.autograd.Variable._execution_engine, "inplace_doctor_tracer", None)
+        if tracer is None:
+            return
+
+        def halt(fault: Any) -> None:
+            if _ERROR not in fault.message:
+                self._open()
+                with self._unobserved():
+                    tensors = [one for one in tracer._operands if isinstance(one, self._torch.Tensor)]
+                    # A restricted view refuses to show its node.
+                    bases = [one if one._base is None or not one._base.requires_grad else one._base for one in tensors]
+                    leaves = self._leaves(bases) + [one for one in bases if one.requires_grad and one.is_leaf]
+                    names = dict.fromkeys(map(self._names.of, leaves))
+                self._halt("failed", values=names, error=fault.error)
+
+        tracer._listeners.append(halt)
 
     # ---- Backward passes ----
 
@@ -132,6 +152,9 @@ class Recorder:
             if any(type(root).__module__.startswith("torch._subclasses") for root in roots):
                 return engine.run_backward(*args, **kwargs)  # a compiler traces it, on tensors without data
             self._open()
+            if self._plan["retains"]:
+                args = (*args[:2], True, *args[3:]) if len(args) > 2 else args
+                kwargs.update({"keep_graph": True} if "keep_graph" in kwargs else {})
             return self._backward(roots, functools.partial(engine.run_backward, *args, **kwargs))
 
         variable._execution_engine = type("Engine", (type(engine),), {"run_backward": run_backward})()
