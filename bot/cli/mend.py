@@ -104,7 +104,7 @@ def _explain_no_fault(first: Record) -> None:
     if not first.traced and not first.trouble:
         notice(agent.format_no_fault(agent.Run(first.status, [], traced=False)))
     elif first.failures or first.faults:
-        notice("The command raised the in-place error, but the run could not be recorded. Try `trace` without --fix.")
+        notice("The command raised the error, but the run could not be recorded. Try `trace` without --fix.")
     elif first.trouble:
         notice(f"Nothing to fix: the command did not raise the in-place error. It {first.trouble}")
     else:

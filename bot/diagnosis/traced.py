@@ -88,7 +88,8 @@ def _marked_finding(tree: SourceTree, report: Report, clues: Clues, error: Error
         rule.id,
         _place(tree, line),
         None,
-        Facts(writer="this line", torch=clues.torch),
+        # The message of a write fits several causes, and without a writer the rule's is worded as likely.
+        Facts(writer="this line" if error is Error.SECOND_BACKWARD else None, torch=clues.torch),
         _place(tree, origin) if origin and origin != line else None,
         _place(tree, raises) if raises else None,
         clues=("the run-time trace names this line",),

@@ -45,7 +45,7 @@ _Stack = tuple[Frame, ...]
 
 
 def read_traced(text: str) -> TracedSites | None:
-    """The sites of the first block in `text` that names a write, else of the first that names a save, else another error."""
+    """The sites of the first block in `text` that names a write, else a save, else another error."""
     save_only = other = None
     for block in _blocks(text):
         sites = _read_block(block)

@@ -1456,7 +1456,6 @@ class Tracer:
         try:
             self._watcher.patch(self._patches)
             self._patch_parameters()
-            self._patch_uncaught()
             self._patch_backward()
             self._patch_custom_functions()
             self._patch_threads()
@@ -1538,14 +1537,16 @@ class Tracer:
         if torch.nn.Parameter.__init__ is object.__init__:
             self._patches.set(torch.nn.Parameter, "__init__", __init__)
 
-    def _patch_uncaught(self) -> None:
+    def watch_uncaught(self) -> None:
+        """For a tracer that is never stopped, and so sees no error in `__exit__`."""
         show = sys.excepthook
 
         def report_and_show(kind: Any, error: BaseException, entry: Any) -> None:
             self._on_uncaught(error)
             show(kind, error, entry)
 
-        self._patches.set(sys, "excepthook", report_and_show)
+        if self._leave_thread is not None:
+            sys.excepthook = report_and_show
 
     def _patch_threads(self) -> None:
         bootstrap = vars(threading.Thread)["_bootstrap_inner"]  # not run(), which subclasses replace
@@ -1674,7 +1675,7 @@ def _start_in_child() -> None:
 
     def start() -> None:
         try:
-            Tracer(os.environ.get(_MECHANISM_VARIABLE, "auto"), on_fault).__enter__()
+            Tracer(os.environ.get(_MECHANISM_VARIABLE, "auto"), on_fault).__enter__().watch_uncaught()
         except Exception as error:
             print("inplace-doctor: this process runs untraced: {}".format(error), file=sys.stderr)
             return
