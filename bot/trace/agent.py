@@ -387,7 +387,7 @@ class _Watcher:
         """After a backward pass that has ended well. A partial one, with `inputs`, may have left some nodes out."""
         passes = self.passes[call.stack] = self.passes.pop(call.stack, None) or _Passes()
         if len(self.passes) > _MAX_SITES_PER_STORAGE:
-            self.passes.pop(next(iter(self.passes)), None)
+            del self.passes[next(iter(self.passes))]
         passes.last, passes.count = call.time, passes.count + frees
         if frees and passes.count > _WALKED_PASSES:
             passes.unwalked = call
@@ -525,8 +525,14 @@ class _CallWatcher(_Watcher):
         if name == "__set__":
             name = getattr(getattr(func, "__self__", None), "__name__", name)
             result = args[0] if name == "requires_grad" else None
-        elif args and result is args[0] and name not in _MAKE_LEAVES:
+        elif name not in _MAKE_LEAVES and (result is None or (args and result is args[0])):
             return
+        if (
+            type(result) is torch.Tensor
+            and result._base is None
+            and not (result.requires_grad or result.is_inference())
+        ):
+            return  # nearly all of an optimizer's step, or of an evaluation
         made = _tensors_among(result if isinstance(result, (tuple, list)) else (result,))
         if made:
             self.note_origins(made, name in _SPLITS, lambda: _Call(_tick(), name, _stack(frame), 0), sys.maxsize)

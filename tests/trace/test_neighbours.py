@@ -143,7 +143,14 @@ def test_diagnose_uses_the_block(tmp_path, source, rule, line, origin, is_read):
 
 def test_a_leaf_that_reading_cannot_see_is_named_without_a_patch(tmp_path):
     (finding,) = diagnosed(
-        edited(FILLED, ("torch.randn(2, 3, requires_grad=True)", "eval('torch.ones(2, 3).requires_grad_')()")), tmp_path
+        edited(
+            FILLED,
+            (
+                "torch.randn(2, 3, requires_grad=True)",
+                "eval(compile('torch.ones(2, 3).requires_grad_()', '<string>', 'eval'))",
+            ),
+        ),
+        tmp_path,
     ).findings
     assert (finding.error, finding.traced_only, finding.fix) == (Error.LEAF_WRITE, True, None)
     assert "tokens[0] =" in finding.write.code and "tokens = " in finding.origin.code
