@@ -385,7 +385,7 @@ class _Watcher:
 
     def note_pass(self, call: _Call, roots: Sequence[Any], frees: bool, is_partial: bool) -> None:
         """After a backward pass that has ended well. A partial one, with `inputs`, may have left some nodes out."""
-        passes = self.passes[call.stack] = self.passes.pop(call.stack, None) or _Passes()
+        passes = self.passes[call.stack] = self.passes.pop(call.stack, _Passes())
         if len(self.passes) > _MAX_SITES_PER_STORAGE:
             del self.passes[next(iter(self.passes))]
         passes.last, passes.count = call.time, passes.count + frees
