@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -332,7 +333,8 @@ def test_an_installed_package_is_never_patched(fix):
         twice(torch.ones(2, requires_grad=True)).sum().backward()
     """
     done = fix(source, others={"env/site-packages/library.py": library})
-    assert done.status == 1
+    assert Path("env/site-packages/library.py").read_text() == library
+    assert done.status == 0 and "saved_tensors_hooks" in done.source
     assert "library.py:3: (not this folder's source)" in done.said
 
 
