@@ -72,7 +72,12 @@ def _strays(state: _State, run: Record, may_change_training: bool) -> str | None
     return None if may_change_training else state.judge.strays(run, state.goals)
 
 
-def _judgement(state: _State, run: Record, may_change_training: bool) -> Judgement:
+def _judgement(state: _State, run: Record, may_change_training: bool, listener: Listener) -> Judgement:
+    if state.judge and (failed := state.judge.failed_reference(state.goals)) and not run.trouble:
+        # One patch has mended both errors.
+        if reason := state.judge.strays_before_other_error(run, state.goals, may_change_training):
+            return Judgement(Result.REJECTED, reason)
+        return judge_all((*state.hurdles, Hurdle(listener.run, *failed)), run, None, is_cut_short=True)
     last = state.judge.judge(run, state.goals, may_change_training) if state.judge else None
     return last if last and not state.hurdles else judge_all(state.hurdles, run, last, state.is_cut_short)
 
@@ -127,7 +132,10 @@ class Mender:
         seconds = _SLOWDOWN * reference.seconds + _SPARE_SECONDS if reference and not reference.trouble else None
         self._listener.trying(fixes[-1])
         files = {change.path: change.after for change in changes}
-        setup = Setup(files, False, state.goals, self._first_failure, seconds)
+        goals = state.goals
+        if reference and reference.other_error:  # the patch may mend that one too, so count the steps from there
+            goals, seconds = dict.fromkeys(goals, max(*goals.values(), *reference.failures.values())), None
+        setup = Setup(files, False, goals, self._first_failure, seconds)
         run = self._listener.run("with this patch", setup)
         self._check_unedited(changes)
         may_change_training = any(candidate.may_change_training for candidate in state.applied[state.judged_from :])
@@ -136,7 +144,7 @@ class Mender:
         if unloaded and not run.trouble and not (run.failures and run.loaded):
             reason = f"the command did not load {unloaded[0]} as a script or by a plain import, so the patch never ran"
         elif not run.failures:
-            judgement = _judgement(state, run, may_change_training)
+            judgement = _judgement(state, run, may_change_training, self._listener)
             if judgement.result is not Result.REJECTED:
                 return Mended(judgement, fixes, changes)
             reason = judgement.detail

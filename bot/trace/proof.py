@@ -51,11 +51,19 @@ class Judge:
         self._run, self._first_failure, self._files = run, first_failure, files
         self._references: dict[tuple[frozenset[tuple[str, int]], bool], Record] = {}
 
+    def _setup(self, goals: Mapping[str, int]) -> Setup:
+        return Setup(self._files, True, goals, self._first_failure)
+
+    def failed_reference(self, goals: Mapping[str, int]) -> tuple[Setup, Record] | None:
+        """The reference run, if one of the other errors has ended it."""
+        reference = self.reference(goals)
+        return (self._setup(goals), reference) if reference.other_error and reference.faults else None
+
     def reference(self, goals: Mapping[str, int], again: bool = False) -> Record:
         key = frozenset(goals.items()), again
         if key not in self._references:
             label = "the reference again, to see whether the program is deterministic" if again else "the reference"
-            self._references[key] = self._run(label, Setup(self._files, True, goals, self._first_failure))
+            self._references[key] = self._run(label, self._setup(goals))
         return self._references[key]
 
     def _why_unusable(self, goals: Mapping[str, int], again: bool = False) -> str | None:

@@ -206,6 +206,13 @@ def test_goes_on_to_the_error_that_a_patch_uncovers(fix, offer, first_step):  # 
     assert done.source == HEAD + edited(source, COPIES, right) and len(done.rejections) == 1
 
 
+def test_one_patch_may_mend_two_errors(fix, offer):  # noqa: F811
+    both = ("cell(hidden)\n    hidden = mixed.tanh()", "cell(hidden.detach())\n    hidden = mixed.tanh().clone()")
+    offer({"overwritten-save": [both]})
+    done = fix(edited(CARRIED, ("    loss =", "    hidden *= 2\n    loss =")))
+    assert done.status == 0 and "optimizer steps: 3" in done.said and "only up to the next error" in done.said
+
+
 def test_nothing_is_written_where_no_gradient_follows(fix, offer):  # noqa: F811
     offer({"overlapping-write": [(".expand(2)", ".repeat(2)")]})
     done = fix("grid = torch.ones(1).expand(2)\ngrid += 1\n")
