@@ -101,7 +101,7 @@ class Judge:
         if may_change_training:
             is_changed = changes_first_forward(reference, run, goals)
             return "it changes the first loss, before any update" if is_changed else None
-        return next(map(str, compare(reference, run, goals).beyond()), None)
+        return next(map(str, compare(reference, run, {}).beyond()), None)  # as far as the reference got
 
     def judge(self, run: Record, goals: Mapping[str, int], may_change_training: bool) -> Judgement:
         """For a run that the in-place error did not end."""
