@@ -1,11 +1,13 @@
 """What follows from each way that a run can end."""
 
+import errno
+
 import pytest
 
 from bot.app.answering.events import Job
 from bot.app.answering.services import Outcome
 from bot.app.jobs.attempts import Attempts
-from bot.app.jobs.database import Times
+from bot.app.jobs.database import DatabaseUnavailable, Times
 from bot.app.jobs.metrics import Metrics
 from bot.app.jobs.workflows import Ticket
 from bot.app.settings import load_settings
@@ -50,3 +52,10 @@ def test_what_is_gone_ends_cleanly_and_a_missing_permission_is_parked(run):
 def test_a_bug_is_stored_without_its_message(run):
     detail = run(KeyError("text from an issue")).detail
     assert detail.startswith("KeyError at ") and "text from" not in detail
+
+
+@pytest.mark.parametrize("outage", [OSError(errno.ENOSPC, "No space left on device"), DatabaseUnavailable("refused")])
+def test_a_storage_outage_is_no_failure_but_does_not_go_on_for_ever(run, outage):
+    late = run(outage, failures=9, waits=99)
+    assert late.then == "wait" and 300 <= late.delay_seconds <= 330
+    assert run(outage, waits=100).then == "park"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import random
 import re
@@ -19,7 +20,8 @@ from bot.app.settings import Settings
 from bot.github import GitHubError, Gone, RateLimited
 
 _LONGEST_PAUSE_SECONDS = 3600
-_MOST_WAITS = 100  # persisting against a rate limit risks a ban
+_LONGEST_STORAGE_PAUSE_SECONDS = 300
+_MOST_WAITS = 100  # persisting against a rate limit risks a ban, and an archive may never fit the disk
 
 log = logging.getLogger("bot.app.attempts")
 
@@ -41,10 +43,15 @@ class Attempts:
         with about_delivery(ticket.delivery):
             try:
                 result = self._run(ticket)
-            except (GitHubError, DatabaseUnavailable, SandboxUnavailable) as error:  # their messages are fit to keep
+            except DatabaseUnavailable:
+                result = self._wait_for_storage(ticket, "without its database")
+            except (GitHubError, SandboxUnavailable) as error:  # their messages are fit to keep
                 result = self._failed(ticket, redact(str(error)))
             except Exception as error:
-                result = self._failed(ticket, describe_failure(error))
+                if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    result = self._wait_for_storage(ticket, "out of room in DATA_DIR")
+                else:
+                    result = self._failed(ticket, describe_failure(error))
             self._report(ticket, result, time.monotonic() - started)
         return result
 
@@ -78,10 +85,15 @@ class Attempts:
         # Parked, so that the answer can still be given once the permission is granted.
         return RunResult("park" if outcome.status == "forbidden" else "done", detail)
 
-    def _wait(self, ticket: Ticket, seconds: float) -> RunResult:
+    def _wait(self, ticket: Ticket, seconds: float, why: str = "rate-limited") -> RunResult:
         if ticket.waits >= _MOST_WAITS:
-            return RunResult("park", f"still rate-limited after {_MOST_WAITS} waits")
-        return RunResult("wait", "rate-limited", _spread(seconds))
+            return RunResult("park", f"still {why} after {_MOST_WAITS} waits")
+        return RunResult("wait", why, _spread(seconds))
+
+    def _wait_for_storage(self, ticket: Ticket, why: str) -> RunResult:
+        """It is not the job's fault, so it uses up no attempt."""
+        pause = min(self._settings.retry_seconds * 2**ticket.waits, _LONGEST_STORAGE_PAUSE_SECONDS)
+        return self._wait(ticket, pause, why)
 
     def _failed(self, ticket: Ticket, detail: str) -> RunResult:
         if ticket.failures + 1 >= self._settings.job_attempts:

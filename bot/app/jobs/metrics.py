@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess, values
@@ -12,6 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from bot.app.jobs.database import DatabaseUnavailable
+from bot.app.jobs.health import Health
 from bot.app.jobs.workflows import JobStore
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -38,14 +39,25 @@ class Metrics:
         self.analyses_stopped = _counter("analyses_stopped", "Analyses that the sandbox ended.", "reason")
         self.redeliveries = _counter("redeliveries", "Failed deliveries that GitHub was asked to send again.")
         self.takeovers = _counter("takeovers", "Jobs taken over from dead workers.")
+        self.resumed = _counter("resumed_jobs", "Jobs queued again because their progress could not be stored.")
         self.acknowledgement = _histogram("webhook", "Time to answer a webhook.", _ACKNOWLEDGEMENT_BUCKETS)
         self.run_time = _histogram("job_run", "Time that one attempt held a worker's slot.", _JOB_BUCKETS)
         self.latency = _histogram("job_latency", "Time from a webhook to the end of its job.", _JOB_BUCKETS)
 
-    def render(self, store: JobStore, live_workers: Callable[[], int]) -> bytes:
+    def reserve_space(self) -> None:
+        """Call in each process before it has threads.
+
+        The files are sparse and memory-mapped, so on a full disk, counting would kill the process with SIGBUS.
+        """
+        self.takeovers.inc(0)  # after a fork, this makes the process's own files
+        for path in self._folder.glob(f"*_{os.getpid()}.db"):
+            with path.open("r+b") as file:
+                file.write(path.read_bytes())
+
+    def render(self, store: JobStore, health: Health) -> bytes:
         registry = CollectorRegistry()
         multiprocess.MultiProcessCollector(registry, str(self._folder))  # type: ignore[no-untyped-call]
-        registry.register(_QueueCollector(store, live_workers))
+        registry.register(_QueueCollector(store, health))
         return generate_latest(registry)
 
 
@@ -58,16 +70,20 @@ def _histogram(name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram
 
 
 class _QueueCollector(Collector):
-    def __init__(self, store: JobStore, live_workers: Callable[[], int]) -> None:
+    def __init__(self, store: JobStore, health: Health) -> None:
         self._store = store
-        self._live_workers = live_workers
+        self._health = health
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        workers, free_bytes = self._health.workers, self._health.free_bytes
         try:
-            backlog, workers = self._store.backlog(), self._live_workers()
+            backlog = {} if workers is None else self._store.backlog()
         except DatabaseUnavailable:
-            backlog, workers = {}, 0
-        yield GaugeMetricFamily(f"{_PREFIX}_database_up", "Whether the database answered.", value=bool(backlog))
+            backlog = {}
+        is_up = bool(backlog) and self._health.outage is None
+        yield GaugeMetricFamily(f"{_PREFIX}_database_up", "Whether the database can be read and written.", value=is_up)
+        if free_bytes is not None:
+            yield GaugeMetricFamily(f"{_PREFIX}_disk_free_bytes", "Room for jobs and downloads.", value=free_bytes)
         if not backlog:
             return
         yield GaugeMetricFamily(f"{_PREFIX}_workers", "Workers with a current heartbeat.", value=workers)

@@ -51,7 +51,8 @@ class Worker:
         beat_seconds = settings.worker_timeout_seconds / BEATS_PER_TIMEOUT
         self._repeat("heartbeat", self._heartbeat.beat, beat_seconds, until=self._stopped)
         with reporting_outage():
-            workflows.start_running(self._engine, self._id, settings.job_concurrency, attempts)
+            runs = workflows.start_running(self._engine, self._id, settings.job_concurrency, attempts)
+        self._repeat("resuming", lambda: self._resume_dropped(runs), beat_seconds, until=self._draining)
         self._repeat("take-over", self._take_over, beat_seconds, until=self._draining)
         self._repeat("pruning", self._prune, _PRUNE_SECONDS / 10, until=self._draining)
         if settings.sweep_seconds:
@@ -92,6 +93,11 @@ class Worker:
                 until.wait(seconds)
 
         threading.Thread(target=loop, name=name, daemon=True).start()
+
+    def _resume_dropped(self, runs: workflows.Runs) -> None:
+        if resumed := runs.resume_dropped():
+            self._metrics.resumed.inc(resumed)
+            log.warning("resumed jobs whose progress could not be stored", extra={"jobs": resumed})
 
     def _take_over(self) -> None:
         if dead := self._heartbeat.dead_workers():

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
@@ -91,6 +92,46 @@ class JobParked(Exception):
     """Ends a workflow in DBOS's ERROR state, where it stays until an operator retries it."""
 
 
+class _Unrecorded(BaseException):
+    """Ends a run whose progress could not be stored. DBOS would park it for an `Exception`; this leaves it held."""
+
+
+class Runs:
+    """The runs that have a thread in this process, and the rescue of those that the database wrongly says have one.
+
+    DBOS waits for a Postgres that is down. But it drops a run on other errors, such as SQLite's for a full disk, and
+    the job then stays `running`, with all that is queued behind it.
+    """
+
+    def __init__(self, engine: sa.Engine, worker_id: str) -> None:
+        self._store = JobStore(engine)
+        self._worker_id = worker_id
+        self._live: list[str] = []
+        self._suspects: set[str] = set()
+
+    @contextmanager
+    def running(self, run_id: str) -> Iterator[None]:
+        self._live.append(run_id)
+        try:
+            with reporting_outage():
+                yield
+        except DatabaseUnavailable:
+            raise _Unrecorded from None
+        finally:
+            self._live.remove(run_id)
+
+    def resume_dropped(self) -> int:
+        """Call every few seconds. One sighting is not enough, as a run has no thread yet just after its claim."""
+        earlier, self._suspects = self._suspects, set()
+        threadless = self._store.held_by(self._worker_id) - set(self._live)
+        dropped = threadless & earlier
+        self._suspects = threadless
+        for run_id in dropped:
+            self._store.resume(run_id)
+            self._suspects.remove(run_id)
+        return len(dropped)
+
+
 def _options(ticket: Ticket) -> EnqueueOptions:
     return {
         "workflow_name": WORKFLOW,
@@ -131,7 +172,7 @@ class JobStore:
         # DBOS's client can list workflows but not count them.
         self._runs = sa.table(
             "workflow_status",
-            *map(sa.column, ("status", "name", "executor_id", "created_at", "delay_until_epoch_ms")),
+            *map(sa.column, ("workflow_uuid", "status", "name", "executor_id", "created_at", "delay_until_epoch_ms")),
             schema=None if engine.dialect.name == "sqlite" else "dbos",
         )
 
@@ -173,6 +214,17 @@ class JobStore:
         query = sa.select(runs.executor_id).distinct().where(runs.status == "PENDING", runs.name == WORKFLOW)
         with reporting_outage(), self._engine.connect() as connection:
             return set(connection.scalars(query))
+
+    def held_by(self, worker_id: str) -> set[str]:
+        runs = self._runs.c
+        query = sa.select(runs.workflow_uuid).where(runs.status == "PENDING", runs.executor_id == worker_id)
+        with reporting_outage(), self._engine.connect() as connection:
+            return set(connection.scalars(query))
+
+    def resume(self, run_id: str) -> None:
+        """Queue an unfinished run again. A step whose result was stored is not repeated."""
+        with reporting_outage():
+            self._client.resume_workflow(run_id, queue_name=QUEUE)
 
     def find(self, states: Collection[State], limit: int | None = None) -> list[StoredJob]:
         """Newest first."""
@@ -217,7 +269,7 @@ def _statuses(states: Collection[State]) -> list[str]:
     return [status for state in states for status in _STATUSES[state]]
 
 
-def start_running(engine: sa.Engine, worker_id: str, concurrency: int, attempt: Callable[[Ticket], RunResult]) -> None:
+def start_running(engine: sa.Engine, worker_id: str, concurrency: int, attempt: Callable[[Ticket], RunResult]) -> Runs:
     """Run jobs in background threads, beginning with those that this worker held when it last died.
 
     `attempt` must not raise, and may be called twice for one ticket.
@@ -235,6 +287,8 @@ def start_running(engine: sa.Engine, worker_id: str, concurrency: int, attempt: 
         }
     )
 
+    runs = Runs(engine, worker_id)
+
     @DBOS.step(name=STEP)
     def step(stored: dict[str, Any]) -> dict[str, Any]:
         return asdict(attempt(Ticket.from_stored(stored)))
@@ -243,17 +297,18 @@ def start_running(engine: sa.Engine, worker_id: str, concurrency: int, attempt: 
         name=WORKFLOW, max_recovery_attempts=_MOST_RECOVERIES, serialization_type=WorkflowSerializationFormat.PORTABLE
     )
     def workflow(stored: dict[str, Any]) -> str:
-        result = RunResult(**step(stored))
-        if result.then == "park":
-            raise JobParked(result.detail)
-        if result.then != "done":
-            ticket = Ticket.from_stored(stored)
-            failed = result.then == "retry"
-            later = replace(
-                ticket, run=ticket.run + 1, failures=ticket.failures + failed, waits=ticket.waits + (not failed)
-            )
-            options: EnqueueOptions = {**_options(later), "delay_seconds": result.delay_seconds}
-            DBOS.enqueue_workflow_with_options(options, {**stored, **asdict(later)})
+        ticket = Ticket.from_stored(stored)
+        with runs.running(ticket.id):
+            result = RunResult(**step(stored))
+            if result.then == "park":
+                raise JobParked(result.detail)
+            if result.then != "done":
+                failed = result.then == "retry"
+                later = replace(
+                    ticket, run=ticket.run + 1, failures=ticket.failures + failed, waits=ticket.waits + (not failed)
+                )
+                options: EnqueueOptions = {**_options(later), "delay_seconds": result.delay_seconds}
+                DBOS.enqueue_workflow_with_options(options, {**stored, **asdict(later)})
         return result.detail
 
     # Before the launch, or DBOS would notice the queue only a second later.
@@ -265,6 +320,7 @@ def start_running(engine: sa.Engine, worker_id: str, concurrency: int, attempt: 
         on_conflict="always_update",
     )
     DBOS.launch()
+    return runs
 
 
 def take_over(worker_ids: Collection[str]) -> int:

@@ -11,11 +11,11 @@ import tempfile
 import threading
 import time
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import NoReturn
 
 from bot.app.answering.sandbox import SandboxUnavailable
 from bot.app.jobs.database import WEBHOOK_PATIENCE_SECONDS, DatabaseUnavailable, connect
+from bot.app.jobs.health import LEAST_FREE_BYTES
 from bot.app.jobs.heartbeat import claim_instance
 from bot.app.jobs.metrics import Metrics
 from bot.app.jobs.worker import Worker
@@ -35,15 +35,23 @@ def run(settings: Settings, *, port: int | None, webhooks: bool, jobs: bool) -> 
         instance = claim_instance(settings.data_dir)
     except OSError as error:
         raise SettingsError([f"DATA_DIR {settings.data_dir} cannot be written to: {error.strerror}."]) from None
+    downloads = instance.folder / "tmp"
+    shutil.rmtree(downloads, ignore_errors=True)  # what a killed worker left behind, which may be what fills the disk
+    if shutil.disk_usage(instance.folder).free < LEAST_FREE_BYTES:
+        raise SettingsError(
+            [f"DATA_DIR {settings.data_dir} is full. Make room, or set it to a folder on another disk."]
+        )
     _migrate(settings)
     metrics = Metrics(instance.folder / "metrics")
-    web = None if port is None else _start_web(settings, port, webhooks, metrics)
+    metrics.reserve_space()
+    web = None if port is None else _start_web(settings, port, webhooks, jobs, metrics)
 
     signals = _catch_first_signal()
     failed = threading.Event()
     worker = None
     if jobs:
-        _keep_temporary_files_in(instance.folder / "tmp")
+        downloads.mkdir(mode=0o700)
+        tempfile.tempdir = str(downloads)
         worker = Worker(settings, instance.id, metrics)
         _start_worker(worker, failed)
     while not signals and not failed.wait(0.1):
@@ -84,7 +92,7 @@ def _migrate(settings: Settings) -> None:
     engine.dispose()
 
 
-def _start_web(settings: Settings, port: int, webhooks: bool, metrics: Metrics) -> BaseProcess:
+def _start_web(settings: Settings, port: int, webhooks: bool, jobs: bool, metrics: Metrics) -> BaseProcess:
     try:
         listener = wsgi_server.listen(settings.host, port)
     except OSError as error:
@@ -92,8 +100,10 @@ def _start_web(settings: Settings, port: int, webhooks: bool, metrics: Metrics) 
         raise SettingsError([f"Cannot listen on {settings.host}:{port}: {reason}. Set HOST or PORT."]) from None
     port = listener.getsockname()[1]
     engine = connect(settings.database_url, patience_seconds=WEBHOOK_PATIENCE_SECONDS, connections=wsgi_server.THREADS)
-    app = create_app(engine, metrics, settings.webhook_secret if webhooks else None)
-    web = wsgi_server.start_web(app, listener, settings.web_processes if webhooks else 1)
+    app = create_app(
+        engine, metrics, settings.webhook_secret if webhooks else None, [settings.data_dir] if jobs else []
+    )
+    web = wsgi_server.start_web(app, listener, settings.web_processes if webhooks else 1, metrics.reserve_space)
     log.info("listening", extra={"host": settings.host, "port": port, "database": engine.dialect.name})
     return web
 
@@ -107,10 +117,3 @@ def _start_worker(worker: Worker, failed: threading.Event) -> None:
     except Exception:
         log.exception("the worker could not start")
         failed.set()
-
-
-def _keep_temporary_files_in(folder: Path) -> None:
-    """Downloaded source that a killed worker leaves behind is then gone with the next start."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(mode=0o700)
-    tempfile.tempdir = str(folder)

@@ -8,7 +8,9 @@ import json
 import logging
 import re
 import time
+from collections.abc import Collection
 from importlib import resources
+from pathlib import Path
 
 import sqlalchemy as sa
 from flask import Flask, Response, jsonify, request
@@ -16,7 +18,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from bot.app.answering.events import job_for
 from bot.app.jobs.database import DatabaseUnavailable
-from bot.app.jobs.heartbeat import live_workers
+from bot.app.jobs.health import check_health
 from bot.app.jobs.metrics import CONTENT_TYPE, Metrics
 from bot.app.jobs.workflows import JobStore, Ticket
 from bot.app.logs import about_delivery
@@ -38,7 +40,9 @@ def is_signed(secret: str, body: bytes, header: str) -> bool:
     return hmac.compare_digest(expected.encode(), header.encode(errors="replace"))
 
 
-def create_app(engine: sa.Engine, metrics: Metrics, webhook_secret: str | None) -> Flask:
+def create_app(
+    engine: sa.Engine, metrics: Metrics, webhook_secret: str | None, download_folders: Collection[Path] = ()
+) -> Flask:
     """Without a secret, as on a worker, there is no `/webhook`."""
     app = Flask(__name__, static_folder=None)
     # One more than the limit: Werkzeug cuts a chunked body off at this length without saying so.
@@ -63,15 +67,15 @@ def create_app(engine: sa.Engine, metrics: Metrics, webhook_secret: str | None) 
 
     @app.get("/healthz")
     def health() -> tuple[Response, int]:
-        try:
-            return jsonify(status="ok", workers=len(live_workers(engine))), 200
-        except DatabaseUnavailable as outage:
-            log.error("database unavailable", extra={"reason": outage})
-            return jsonify(status="database unavailable"), 503
+        found = check_health(engine, download_folders)
+        if found.problem:
+            log.error(found.problem, extra={"reason": found.outage, "free_bytes": found.free_bytes})
+            return jsonify(status=found.problem), 503
+        return jsonify(status="ok", workers=found.workers), 200
 
     @app.get("/metrics")
     def prometheus() -> Response:
-        return Response(metrics.render(store, lambda: len(live_workers(engine))), content_type=CONTENT_TYPE)
+        return Response(metrics.render(store, check_health(engine, download_folders)), content_type=CONTENT_TYPE)
 
     @app.get("/trace.py")
     def tracer() -> Response:

@@ -10,6 +10,7 @@ import signal
 import socket
 import threading
 import time
+from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 
 from flask import Flask
@@ -35,9 +36,11 @@ def listen(host: str, port: int) -> socket.socket:
             time.sleep(0.1)
 
 
-def start_web(app: Flask, listener: socket.socket, processes: int) -> BaseProcess:
+def start_web(
+    app: Flask, listener: socket.socket, processes: int, in_each_process: Callable[[], None] = lambda: None
+) -> BaseProcess:
     """Forks, so call it before starting a thread and with no database connection open."""
-    server = _Gunicorn(app, listener, processes)
+    server = _Gunicorn(app, listener, processes, in_each_process)
     process = multiprocessing.get_context("fork").Process(target=server.run_until_orphaned, name="web")
     process.start()
     listener.close()
@@ -52,7 +55,10 @@ class _JsonLogger(Logger):  # type: ignore[misc]
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
-    def __init__(self, app: Flask, listener: socket.socket, processes: int) -> None:
+    def __init__(
+        self, app: Flask, listener: socket.socket, processes: int, in_each_process: Callable[[], None]
+    ) -> None:
+        self._in_each_process = in_each_process
         self._app = app
         self._listener = listener
         self._processes = processes
@@ -72,6 +78,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
                 self.cfg.set(name, value)
 
     def load(self) -> Flask:
+        self._in_each_process()
         return self._app
 
     def run_until_orphaned(self) -> None:
