@@ -1,9 +1,10 @@
-"""Measures the App's two latencies on loopback, and exits 1 if one misses its target.
+"""Measures the App's latencies on loopback, and exits 1 if one misses its target.
 
     python benchmarks/latency.py [REPOSITORY_FOLDER REPORT_FILE]
 
 1. Webhook to comment, one report at a time, on a warm server with the replay on.
-2. Acknowledgement at 100 deliveries a second while jobs run, beside a bare Flask route under the same gunicorn.
+2. The same while another installation floods the App with reports whose downloads are slow.
+3. Acknowledgement at 100 deliveries a second while jobs run, beside a bare Flask route under the same gunicorn.
 """
 
 import argparse
@@ -13,9 +14,11 @@ import multiprocessing
 import statistics
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -30,6 +33,7 @@ from tests.service.processes import ROOT, Instance, wait_until
 from tests.standin import StandIn
 
 ACKNOWLEDGEMENT_TARGET_MS, COMMENT_TARGET_SECONDS = 50, 3
+FLOOD_TARGET_RATIO = 2
 RATE = 100
 
 
@@ -88,6 +92,43 @@ def time_comments(github, server, new_report, count):
     return max(warm)
 
 
+def time_under_flood(github, server, new_report, options):
+    """How many times longer the mean wait is. Rounds with and without a flood alternate, to even out noise."""
+    flooder = github.add_repository("flood/models", options.repository)
+
+    def wait_for_comment():
+        event = github.event(issue := new_report())
+        sent = time.time()
+        github.deliver(event)
+        return wait_until(lambda: issue.bot_comments, "a comment", 600)[0].created_at - sent
+
+    def wait_until_idle():
+        wait_until(lambda: not server.metric("queue_jobs"), "an empty queue", 600)
+
+    over, alone, flooded = threading.Event(), [], []
+    slowly = partial(over.wait, options.download_seconds)
+    github.before("GET", "^/repos/flood/.*/tarball/", slowly, times=math.inf)
+    for _ in range(3):
+        wait_until_idle()
+        alone += [wait_for_comment() for _ in range(3)]
+        wait_until_idle()
+        over.clear()
+        for _ in range(options.flood):
+            github.deliver(
+                github.event(flooder.open_issue("Training crashes", options.report.read_text(errors="replace")))
+            )
+        flooded += [wait_for_comment() for _ in range(3)]
+        over.set()
+    wait_until_idle()
+    print(f"Webhook to comment beside {options.flood} downloads of {options.download_seconds:g} s each")
+    for name, seconds in (("alone", alone), ("in the flood", flooded)):
+        print(f"  {name:<16} median {statistics.median(seconds):.2f} s, max {max(seconds):.2f} s, n={len(seconds)}")
+    # Means, since a median would hide one wait that lasts the whole flood.
+    ratio = statistics.mean(flooded) / statistics.mean(alone)
+    print(f"  the mean wait is {ratio:.2f} times as long")
+    return ratio
+
+
 def time_acknowledgements(github, server, bare_url, new_report, options):
     repo, every = new_report().repo, round(1 / options.error_share)
     issues = [
@@ -113,6 +154,8 @@ def main():
     parser.add_argument("report", nargs="?", type=Path, default=ROOT / "demo" / "issue.md")
     parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
     parser.add_argument("--comments", type=int, default=10, help="reports to time from webhook to comment")
+    parser.add_argument("--flood", type=int, default=12, help="reports in one installation's flood")
+    parser.add_argument("--download-seconds", type=float, default=4, help="how long each of their downloads takes")
     parser.add_argument("--seconds", type=int, default=20, help="how long to send deliveries")
     parser.add_argument("--error-share", type=float, default=0.1, help="the share of deliveries that become jobs")
     options = parser.parse_args()
@@ -135,9 +178,11 @@ def main():
             return repo.open_issue("Training crashes", report)
 
         slowest = time_comments(github, server, new_report, options.comments)
+        ratio = time_under_flood(github, server, new_report, options)
         p99 = time_acknowledgements(github, server, bare_url, new_report, options)
-    passed = slowest < COMMENT_TARGET_SECONDS and p99 < ACKNOWLEDGEMENT_TARGET_MS
-    targets = f"under {COMMENT_TARGET_SECONDS} s and p99 under {ACKNOWLEDGEMENT_TARGET_MS} ms"
+    passed = slowest < COMMENT_TARGET_SECONDS and ratio <= FLOOD_TARGET_RATIO and p99 < ACKNOWLEDGEMENT_TARGET_MS
+    targets = f"under {COMMENT_TARGET_SECONDS} s, at most {FLOOD_TARGET_RATIO} times the wait in a flood, "
+    targets += f"and p99 under {ACKNOWLEDGEMENT_TARGET_MS} ms"
     print(f"{'Met' if passed else 'MISSED'} on {options.database}: {targets}")
     return int(not passed)
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -123,6 +124,20 @@ def test_a_rate_limit_holds_neither_the_worker_nor_other_installations(app, gith
     assert limited.bot_comments == sibling.bot_comments == []
     assert server.metric("queue_jobs", state="delayed") == 2
     assert server.metric("github_errors_total", kind="rate_limited") == 2
+
+
+def test_a_flood_from_one_installation_leaves_a_slot_for_another(app, github):
+    server = app.serve()
+    over = threading.Event()
+    github.before("GET", "^/repos/acme/.*/tarball/", over.wait, times=12)
+    try:
+        for _ in range(12):
+            app.report()
+        wait_until(lambda: server.metric("queue_jobs", state="running") >= 3, "the flood to run")
+        answer_to(app.report(github.add_repository("other/spotter", ROOT / "demo" / "project"))[0])
+        assert server.metric("queue_jobs", state="queued") == 9
+    finally:
+        over.set()
 
 
 def test_a_job_that_keeps_failing_is_parked_and_can_be_retried(app, github, database_url):

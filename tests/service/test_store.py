@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
+from bot.app.answering.events import Job
 from bot.app.jobs import database, workflows
 from bot.app.jobs.database import Times
 from bot.app.jobs.heartbeat import Heartbeat
@@ -82,6 +83,17 @@ def test_a_worker_runs_a_job_of_another_release_and_parks_one_that_kills_workers
     assert json.loads(step["output"]).keys() == {"then", "detail", "delay_seconds"}
     [parked] = wait_until(lambda: JobStore(engine).find(["parked"]), "a parked job")
     assert (parked.ticket.delivery, parked.detail) == ("killer", "its worker died 6 times while running it")
+
+
+def test_an_issue_keeps_its_released_partition_until_that_is_empty(engine):
+    store, job = JobStore(engine), Job(1, "acme/spotter", 1, installation_id=8)
+    lane = store.partition_for(job)
+    add(engine, "d-1")
+    for status in ("ENQUEUED", "PENDING", "DELAYED"):
+        execute(engine, "UPDATE @workflow_status SET status = :status", status=status)
+        assert store.partition_for(job) == "1:1" != lane
+    execute(engine, "UPDATE @workflow_status SET status = 'SUCCESS'")
+    assert store.partition_for(Job(1, "acme/renamed", 1, installation_id=8, comment_id=5)) == lane
 
 
 def test_pruning_takes_only_old_jobs_of_that_state(engine):

@@ -110,7 +110,8 @@ class Attempts:
             "retry": (logging.WARNING, "job failed and will be retried"),
             "park": (logging.ERROR, "job parked"),
         }[result.then]
-        fields = {"issue": ticket.partition, "run": ticket.run, "detail": result.detail, "seconds": round(seconds, 3)}
+        issue = f"{ticket.job.get('repository_id')}:{ticket.job.get('issue')}"
+        fields = {"issue": issue, "run": ticket.run, "detail": result.detail, "seconds": round(seconds, 3)}
         log.log(level, message, extra={**fields, "delay": round(result.delay_seconds, 1) or None})
 
 

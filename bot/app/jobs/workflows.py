@@ -18,6 +18,7 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowSerializationFormat
 from dbos import error as dbos_error
 
+from bot.app.answering.events import Job
 from bot.app.jobs.database import DatabaseUnavailable, create_tables, is_missing_file, reporting_outage
 
 # Stored with every job: after a change to any of these, jobs from before the upgrade would never run.
@@ -27,6 +28,9 @@ VERSION = "1"
 QUEUE = "deliveries"
 WORKFLOW = "handle_delivery_v1"
 STEP = "attempt"
+
+# One fewer than a worker's slots by default. It is no setting, as all instances must give an issue the same lane.
+LANES_PER_INSTALLATION = 3
 
 _MOST_RECOVERIES = 5  # a job that was running at this many deaths of a worker may be what kills them
 _POLL_SECONDS = 0.1
@@ -49,7 +53,7 @@ class Ticket:
     """All that is stored of a job. New fields need a default, so that stored tickets still load."""
 
     delivery: str
-    partition: str
+    partition: str  # DBOS runs one job of a partition at a time
     job: dict[str, Any]
     received_at: float
     run: int = 1
@@ -173,6 +177,7 @@ class JobStore:
         self._runs = sa.table(
             "workflow_status",
             *map(sa.column, ("workflow_uuid", "status", "name", "executor_id", "created_at", "delay_until_epoch_ms")),
+            *map(sa.column, ("queue_name", "queue_partition_key")),
             schema=None if engine.dialect.name == "sqlite" else "dbos",
         )
 
@@ -181,6 +186,22 @@ class JobStore:
             return False
         with reporting_outage():
             return sa.inspect(self._engine).has_table(self._runs.name, self._runs.schema)
+
+    def partition_for(self, job: Job) -> str:
+        """One of its installation's few lanes, so that no installation fills the workers. An issue keeps to one lane.
+
+        Release 0.1 gave each issue a partition. While a job is left in that, the issue's new jobs queue behind it.
+        """
+        runs = self._runs.c
+        earlier = sa.select(runs.status).where(
+            runs.queue_name == QUEUE,
+            runs.status.in_(_statuses(("queued", "running", "delayed"))),
+            runs.queue_partition_key == job.partition_key,
+        )
+        with reporting_outage(), self._engine.connect() as connection:
+            if connection.scalar(earlier.limit(1)):
+                return job.partition_key
+        return f"installation-{job.installation_id}:{(job.repository_id + job.issue) % LANES_PER_INSTALLATION}"
 
     def add(self, ticket: Ticket) -> bool:
         """Store the job durably. False if this delivery is already known."""

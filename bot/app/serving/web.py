@@ -121,8 +121,9 @@ def _accept(store: JobStore, delivery: str, body: bytes) -> str:
         return "ignored"
     if job.installation_id is None:
         raise _Refusal(400, "malformed", "the payload names no installation; it must come from the App's own webhook")
-    ticket = Ticket(delivery or hashlib.sha256(body).hexdigest(), job.partition_key, job.to_dict(), time.time())
     try:
+        partition = store.partition_for(job)
+        ticket = Ticket(delivery or hashlib.sha256(body).hexdigest(), partition, job.to_dict(), time.time())
         result = "queued" if store.add(ticket) else "duplicate"
     except DatabaseUnavailable as outage:
         log.error("database unavailable", extra={"reason": outage})
