@@ -20,7 +20,7 @@ def rules(
     from bot.rulebook.rules import load_rules
 
     try:
-        known = load_rules()
+        known = load_rules(validate=True)
     except RuleError as error:
         fail(str(error))
     if rule_id is None:

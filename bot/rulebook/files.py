@@ -1,19 +1,14 @@
-"""Reads and validates the folders under `rules/`."""
+"""Reads the folders under `rules/`."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
-from enum import StrEnum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from bot.model.kinds import Error, Kind, Strategy, Wording
-from bot.model.versions import Version, parse_version
+from bot.model.kinds import Kind, Strategy, Wording
+from bot.model.versions import parse_version
 from bot.rulebook.rule import Conditions, Pattern, Roles, Rule, TorchRange, short_node
-
-T = TypeVar("T")
-Reader = Callable[[Any], Any]
 
 SECTIONS = ("Cause", "Change", "Why now")
 
@@ -22,16 +17,12 @@ class RuleError(ValueError):
     """A rule's files are wrong. The message names the file, and the key where there is one."""
 
 
-class _BadValueError(Exception):
-    def __init__(self, problem: str, key: str = "") -> None:
-        self.problem, self.key = problem, key
-
-
-def read_rules(root: Path) -> dict[str, Rule]:
+def read_rules(root: Path, *, validate: bool = False) -> dict[str, Rule]:
+    """The validator is slow to import. Without `validate`, it sees only a file that no rule can be made of."""
     if not root.is_dir():
         raise RuleError(f"{root}: the rules folder is missing")
     folders = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith((".", "_")))
-    rules = [_read_rule(folder) for folder in folders]
+    rules = [_read_rule(folder, validate) for folder in folders]
     for kind in Kind:
         general = [rule for rule in rules if rule.kind is kind and not rule.when.count]
         if not general:
@@ -63,143 +54,73 @@ def _read_text(path: Path) -> str:
         raise RuleError(f"{path}: cannot be read: {error}") from error
 
 
-def _read_rule(folder: Path) -> Rule:
+def _read_rule(folder: Path, validate: bool) -> Rule:
     import yaml
 
     path = folder / "rule.yml"
     try:
         data = yaml.load(_read_text(path), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        values = _mapping(data, _RULE, required=("id", "title", "kind", "signature"))
-        needed = "strategies" if values["kind"].error is Error.OVERWRITTEN_SAVE else "roles"
-        if needed not in values:
-            raise _BadValueError("is required", needed)
     except yaml.YAMLError as error:
         raise RuleError(f"{path}: is not valid YAML: {error}") from error
-    except _BadValueError as error:
-        raise RuleError(": ".join(filter(None, (str(path), error.key.lstrip("."), error.problem)))) from None
-    if values["id"] != folder.name or not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", folder.name):
-        raise RuleError(f"{path}: id: must be the folder's name, in lower case with hyphens")
+    if validate:
+        _validate(path, data)
+    try:
+        rule = _rule(folder, **data)
+        problem = _contradiction(rule)
+    except (TypeError, ValueError, AttributeError):
+        _validate(path, data)
+        raise
+    if problem:
+        raise RuleError(f"{path}: {problem}")
     read_sections(folder / "explain.md")
     for example in (folder / "broken.py", folder / "fixed.py"):
         if not example.is_file():
             raise RuleError(f"{example}: is missing")
-    defaults: dict[str, Any] = {"torch": TorchRange(), "references": (), "strategies": (), "when": Conditions()}
-    return Rule(folder=folder, **(defaults | values))
+    return rule
 
 
-def _under(key: str, read: Callable[[Any], T], value: Any) -> T:
-    try:
-        return read(value)
-    except _BadValueError as error:
-        raise _BadValueError(error.problem, key + error.key) from None
+def _validate(path: Path, data: object) -> None:
+    from bot.rulebook.schema import first_problem
+
+    if problem := first_problem(data):
+        raise RuleError(f"{path}: {problem}")
 
 
-def _mapping(value: Any, readers: dict[str, Reader], required: Collection[str] = ()) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise _BadValueError(f"must be a mapping, with keys from {', '.join(readers)}")
-    for key in value:
-        if key not in readers:
-            raise _BadValueError(f"unknown key; the keys are {', '.join(readers)}", f".{key}")
-    for key in required:
-        if key not in value:
-            raise _BadValueError("is required", f".{key}")
-    return {key: _under(f".{key}", readers[key], item) for key, item in value.items()}
+def _contradiction(rule: Rule) -> str | None:
+    """What a JSON Schema cannot say, as it compares no two values."""
+    if rule.id != rule.folder.name:
+        return "id: must be the folder's name"
+    if rule.torch.since and rule.torch.before and rule.torch.since >= rule.torch.before:
+        return "torch.before: must be later than `since`"
+    for index, pattern in enumerate(rule.signature):
+        for key, bounds in (("expected", pattern.expected), ("writes", pattern.writes)):
+            if bounds and bounds[1] is not None and bounds[1] < bounds[0]:
+                return f"signature[{index}].{key}.max: must not be less than `min`"
+    return None
 
 
-def _list_of(read: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
-    def read_list(value: Any) -> tuple[T, ...]:
-        if not isinstance(value, list) or not value:
-            raise _BadValueError("must be a list with at least one item")
-        return tuple(_under(f"[{index}]", read, item) for index, item in enumerate(value))
-
-    return read_list
-
-
-def _one_of(choices: type[StrEnum]) -> Reader:
-    def read_choice(value: Any) -> StrEnum:
-        try:
-            return choices(value)
-        except ValueError:
-            raise _BadValueError(f"{value!r} is not one of {', '.join(choices)}") from None
-
-    return read_choice
+def _rule(folder: Path, /, **keys: Any) -> Rule:
+    values = _frozen(keys) | {
+        "kind": Kind(keys.get("kind", "")),
+        "signature": tuple(map(_pattern, keys.get("signature", ()))),
+        "torch": TorchRange(**{key: parse_version(text) for key, text in keys.get("torch", {}).items()}),
+        "strategies": tuple(map(Strategy, keys.get("strategies", ()))),
+        "references": tuple(keys.get("references", ())),
+        "when": Conditions(**_frozen(keys.get("when", {}))),
+        "roles": Roles(**keys["roles"]) if "roles" in keys else None,
+    }
+    return Rule(folder=folder, **values)
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise _BadValueError("must be text")
-    return value
+def _pattern(keys: dict[str, Any]) -> Pattern:
+    values = _frozen(keys)
+    for key, read in (("nodes", short_node), ("wordings", Wording)):
+        if key in keys:
+            values[key] = tuple(map(read, keys[key]))
+    for key in {"expected", "writes"} & keys.keys():
+        values[key] = (keys[key].get("min", 0), keys[key].get("max"))
+    return Pattern(**values)
 
 
-def _flag(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise _BadValueError("must be true or false")
-    return value
-
-
-def _count(value: Any) -> int:
-    if type(value) is not int or value < 0:
-        raise _BadValueError("must be a whole number, 0 or more")
-    return value
-
-
-def _url(value: Any) -> str:
-    if not re.fullmatch(r"https://[^\s<>]+", _text(value)):
-        raise _BadValueError("must be an https URL")
-    return str(value)
-
-
-def _version(value: Any) -> Version:
-    version = parse_version(value) if isinstance(value, str) else None
-    if version is None:
-        raise _BadValueError('must be a quoted version such as "1.10" (YAML reads a bare 1.10 as 1.1)')
-    return version
-
-
-def _torch_range(value: Any) -> TorchRange:
-    versions = TorchRange(**_mapping(value, {"since": _version, "before": _version}))
-    if versions.since and versions.before and versions.since >= versions.before:
-        raise _BadValueError("must be later than `since`", ".before")
-    return versions
-
-
-def _bounds(value: Any) -> tuple[int, int | None]:
-    limits = _mapping(value, {"min": _count, "max": _count})
-    low, high = limits.get("min", 0), limits.get("max")
-    if high is not None and high < low:
-        raise _BadValueError("must not be less than `min`", ".max")
-    return low, high
-
-
-def _pattern(value: Any) -> Pattern:
-    pattern = Pattern(**_mapping(value, _PATTERN))
-    if not pattern.conditions:
-        raise _BadValueError("has no condition, so it would fit every message")
-    if pattern.nodes and pattern.unnamed:
-        raise _BadValueError("cannot be true beside `nodes`", ".unnamed")
-    return pattern
-
-
-_PATTERN: dict[str, Reader] = {
-    "nodes": _list_of(lambda value: short_node(_text(value))),
-    "unnamed": _flag,
-    "dtypes": _list_of(_text),
-    "ranks": _list_of(_count),
-    "expected": _bounds,
-    "writes": _bounds,
-    "saved_by_other": _flag,
-    "wordings": _list_of(_one_of(Wording)),
-    "shared": _flag,
-}
-_WHEN: dict[str, Reader] = {"savers": _list_of(_text), "writers": _list_of(_text), "signature": _flag}
-_RULE: dict[str, Reader] = {
-    "id": _text,
-    "title": _text,
-    "kind": _one_of(Kind),
-    "torch": _torch_range,
-    "signature": _list_of(_pattern),
-    "when": lambda value: Conditions(**_mapping(value, _WHEN)),
-    "strategies": _list_of(_one_of(Strategy)),
-    "references": _list_of(_url),
-    "roles": lambda value: Roles(**_mapping(value, {"line": _text, "origin": _text}, required=("line", "origin"))),
-}
+def _frozen(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in keys.items()}

@@ -22,9 +22,12 @@ if TYPE_CHECKING:
 __all__ = ["Explanation", "Rule", "RuleError", "explain", "load_rules", "rule_for", "rule_for_report"]
 
 
-def load_rules() -> Mapping[str, Rule]:
-    """Every rule by id, in the order of `Kind`. Raises `RuleError` on a faulty rule folder."""
-    return _rules_in(bundled("rules"))
+def load_rules(*, validate: bool = False) -> Mapping[str, Rule]:
+    """Every rule by id, in the order of `Kind`. Raises `RuleError` on a faulty rule folder.
+
+    `validate` holds every file to the schema too, which the tests and `inplace-doctor rules` do and a diagnosis skips.
+    """
+    return _rules_in(bundled("rules"), validate)
 
 
 def rule_for(kind: Kind, facts: Facts | None = None, report: Report | None = None) -> Rule:
@@ -89,8 +92,8 @@ def _applies(rule: Rule, facts: Facts, report: Report | None) -> bool:
 
 
 @cache
-def _rules_in(root: Path) -> Mapping[str, Rule]:
-    return MappingProxyType(read_rules(root))
+def _rules_in(root: Path, validate: bool) -> Mapping[str, Rule]:
+    return MappingProxyType(read_rules(root, validate=validate))
 
 
 @cache

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from bot.model.diagnosis import Facts
+from bot.model.kinds import Strategy
 from bot.rulebook.files import RuleError
 from bot.rulebook.rules import explain, load_rules
 from tests.rules import write_docs
@@ -15,6 +16,9 @@ from tests.rules import write_docs
     [
         ({"title": None}, "title: is required"),
         ({"title": 3}, "title: must be text"),
+        ({"strategies": None}, "strategies: is required"),
+        ({"kind": "function-view-write"}, "roles: is required"),
+        ({"id": "Zero"}, "id: must be the folder's name, in lower case"),
         ({"titel": "x"}, "titel: unknown key"),
         ({"id": "other"}, "id: must be the folder's name"),
         ({"kind": "writes"}, "kind: 'writes' is not one of output-write"),
@@ -36,8 +40,18 @@ from tests.rules import write_docs
 def test_a_bad_value_is_reported_with_file_and_key(add_rule, keys, message):
     folder = add_rule("zero-rule", **keys)
     with pytest.raises(RuleError) as raised:
-        load_rules()
+        load_rules(validate=True)
     assert str(raised.value).startswith(f"{folder / 'rule.yml'}: {message}")
+
+
+def test_the_bundled_rules_fit_the_schema():
+    assert load_rules(validate=True) == load_rules()
+
+
+def test_a_file_that_gives_no_rule_is_explained_without_being_asked(add_rule):
+    add_rule("zero-rule", strategies=["downgrade"])
+    with pytest.raises(RuleError, match=f"'downgrade' is not one of {', '.join(Strategy)}$"):
+        load_rules()
 
 
 @pytest.mark.parametrize(
@@ -77,8 +91,9 @@ def test_windows_line_endings_and_cache_folders_do_no_harm(add_rule, library):
     assert explain("new-rule", Facts()).change == "Y"
 
 
-def test_loading_imports_neither_jinja_nor_torch():
-    code = "import sys, bot.rulebook.rules as r; r.load_rules(); print({'jinja2', 'torch'} & set(sys.modules))"
+def test_loading_imports_no_slow_library():
+    code = "import sys, bot.cli.app, bot.rulebook.rules as r; r.load_rules()\n"
+    code += "print({'jinja2', 'torch', 'jsonschema', 'pydantic'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
 

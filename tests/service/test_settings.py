@@ -57,6 +57,31 @@ def test_a_bad_value_is_named_and_no_secret_is_echoed(name, value):
     assert problems.startswith(name) and "hunter2" not in problems
 
 
+def test_every_problem_is_told_at_once_with_what_is_allowed():
+    values = {"APP_ID": " ", "PORT": "1.5", "LOG_LEVEL": "loud", "REPLAY": "maybe", "KEEP_DAYS": "inf"}
+    app_id, key, secret, *others = problems_of(values, app=True, webhook=True).splitlines()
+    assert app_id.startswith("APP_ID is not set") and secret.startswith("WEBHOOK_SECRET is not set")
+    assert key.startswith("Neither PRIVATE_KEY nor PRIVATE_KEY_PATH is set")
+    assert others == [
+        "PORT must be a whole number from 0 to 65535, not '1.5'.",
+        "LOG_LEVEL must be one of debug, info, warning, error, not 'loud'.",
+        "REPLAY must be one of on, off, not 'maybe'.",
+        "KEEP_DAYS must be a number from 0 to 10000000, not 'inf'.",
+    ]
+
+
+def test_only_the_given_values_and_the_demanded_secrets_are_read(monkeypatch):
+    monkeypatch.setenv("PORT", "1")
+    loaded = load_settings(values={"PRIVATE_KEY": "none", "WEBHOOK_SECRET": "s", "REPLAY": "OFF", "_env_file": "x"})
+    assert (loaded.port, loaded.private_key, loaded.webhook_secret, loaded.replay) == (3000, "", "", False)
+
+
+def test_bytes_that_are_no_utf_8_are_kept_in_a_secret_and_a_path():
+    odd = os.fsdecode(b"caf\xe9")
+    loaded = load_settings(webhook=True, values={"WEBHOOK_SECRET": odd, "DATA_DIR": odd})
+    assert loaded.webhook_secret == loaded.data_dir.name == odd
+
+
 def test_writing_the_file_keeps_other_lines_and_old_values(tmp_path):
     path = tmp_path / ".env"
     path.write_text('# mine\nPORT=8000\nPRIVATE_KEY="first\nsecond"\nPRIVATE_KEY_PATH=old.pem')
