@@ -100,7 +100,7 @@ def _contradiction(rule: Rule) -> str | None:
 
 
 def _rule(folder: Path, /, **keys: Any) -> Rule:
-    values = _frozen(keys) | {
+    values: dict[str, Any] = _frozen(keys) | {
         "kind": Kind(keys.get("kind", "")),
         "signature": tuple(map(_pattern, keys.get("signature", ()))),
         "torch": TorchRange(**{key: parse_version(text) for key, text in keys.get("torch", {}).items()}),
