@@ -27,6 +27,7 @@ from flask import Flask, request
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from bot.app.serving import wsgi_server
+from bot.app.serving.listener import listen
 from bot.app.settings import load_settings
 from tests.service.postgres import Postgres, find_programs
 from tests.service.processes import ROOT, Instance, wait_until
@@ -40,7 +41,7 @@ RATE = 100
 def start_bare_route():
     app = Flask(__name__)
     app.post("/webhook")(lambda: (str(len(request.get_data())), 202))
-    listener = wsgi_server.listen("127.0.0.1", 0)
+    listener = listen("127.0.0.1", 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     return wsgi_server.start_web(app, listener, load_settings(values={}).web_processes), url
 

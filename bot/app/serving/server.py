@@ -22,6 +22,7 @@ from bot.app.jobs.worker import Worker
 from bot.app.jobs.workflows import migrate
 from bot.app.logs import configure_logging
 from bot.app.serving import wsgi_server
+from bot.app.serving.listener import listen
 from bot.app.serving.web import create_app
 from bot.app.settings import Settings, SettingsError
 
@@ -94,7 +95,7 @@ def _migrate(settings: Settings) -> None:
 
 def _start_web(settings: Settings, port: int, webhooks: bool, jobs: bool, metrics: Metrics) -> BaseProcess:
     try:
-        listener = wsgi_server.listen(settings.host, port)
+        listener = listen(settings.host, port)
     except OSError as error:
         reason = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
         raise SettingsError([f"Cannot listen on {settings.host}:{port}: {reason}. Set HOST or PORT."]) from None
