@@ -41,4 +41,11 @@ def check_health(engine: sa.Engine, download_folders: Collection[Path]) -> Healt
     folders = list(download_folders)
     if engine.dialect.name == "sqlite":
         folders.append(Path(engine.url.database or "").parent)
-    return Health(workers, outage, min((shutil.disk_usage(folder).free for folder in folders), default=None))
+    return Health(workers, outage, min(map(_free_bytes, folders), default=None))
+
+
+def _free_bytes(folder: Path) -> int:
+    try:
+        return shutil.disk_usage(folder).free
+    except OSError:  # a folder that is gone, or whose disk is, has no room either
+        return 0
