@@ -30,6 +30,12 @@ class Place:
     code: str  # the lines from `line` to `end_line`: repository text, so never trusted
     before: tuple[str, ...] = ()  # up to two lines on each side, for code frames
     after: tuple[str, ...] = ()
+    cell: tuple[int, int] | None = None  # in a notebook: which code cell, and which line of it
+
+    @property
+    def position(self) -> str:
+        """What follows the path, for people to read."""
+        return f", code cell {self.cell[0]}, line {self.cell[1]}" if self.cell else f":{self.line}"
 
 
 @dataclass(frozen=True)
@@ -124,6 +130,7 @@ class Diagnosis:
     unreadable: tuple[tuple[str, str], ...] = ()  # (path, reason) of files that could not be read
     limits: tuple[str, ...] = ()  # budgets and limits that made this a partial answer, in our own words
     coverage: Coverage = field(default_factory=Coverage)
+    excluded: bool = False  # for "not-detected": the report has an error, but not one that was asked for
 
     @property
     def error(self) -> Error | None:

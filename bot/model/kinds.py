@@ -18,6 +18,9 @@ class Error(StrEnum):
     OVERLAPPING_WRITE = "overlapping-write"
 
 
+ALL_ERRORS: Final = frozenset(Error)
+
+
 class Wording(StrEnum):
     """What a message says, in any release's words. That of an overwritten save has a fingerprint instead."""
 
@@ -104,6 +107,11 @@ class Strategy(StrEnum):
     BACKWARD_INPUTS = "backward-inputs"
     DETACH_CARRIED = "detach-carried"
     NO_BROADCAST = "no-broadcast"
+    NO_GRAD = "no-grad"
+    DROP_REQUIRES_GRAD = "drop-requires-grad"
+    CLONE_VIEW = "clone-view"  # where the view is taken
+    ORDINARY_VIEW = "ordinary-view"
+    CLONE_SOURCE = "clone-source"
 
 
 @dataclass(frozen=True)
