@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 
 from flask import Flask
@@ -18,9 +19,11 @@ THREADS = 8
 GRACE_SECONDS = 10
 
 
-def start_web(app: Flask, listener: socket.socket, processes: int) -> BaseProcess:
+def start_web(
+    app: Flask, listener: socket.socket, processes: int, in_each_process: Callable[[], None] = lambda: None
+) -> BaseProcess:
     """Forks, so call it before starting a thread and with no database connection open."""
-    server = _Gunicorn(app, listener, processes)
+    server = _Gunicorn(app, listener, processes, in_each_process)
     process = multiprocessing.get_context("fork").Process(target=server.run_until_orphaned, name="web")
     process.start()
     listener.close()
@@ -35,7 +38,10 @@ class _JsonLogger(Logger):  # type: ignore[misc]
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
-    def __init__(self, app: Flask, listener: socket.socket, processes: int) -> None:
+    def __init__(
+        self, app: Flask, listener: socket.socket, processes: int, in_each_process: Callable[[], None]
+    ) -> None:
+        self._in_each_process = in_each_process
         self._app = app
         self._listener = listener
         self._processes = processes
@@ -55,6 +61,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
                 self.cfg.set(name, value)
 
     def load(self) -> Flask:
+        self._in_each_process()
         return self._app
 
     def run_until_orphaned(self) -> None:
