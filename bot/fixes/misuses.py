@@ -16,13 +16,18 @@ from bot.fixes.lines import Line, LineMap
 from bot.fixes.plan import Plan, Revision
 from bot.fixes.request import Refusal, Run
 from bot.fixes.search import patched_with
+from bot.fixes.training import second_backward
 from bot.fixes.verify import is_as_likely, is_worse
 from bot.model.kinds import Error, Kind
 from bot.source import SourceTree
 
 # Each is given its own error's fault, and gives plans in order of preference.
-PLANNERS: Final[dict[Error, Callable[[Revision, Any], Iterable[Plan]]]] = {}
-_ADVICE: Final[dict[Kind, str]] = {}
+PLANNERS: Final[dict[Error, Callable[[Revision, Any], Iterable[Plan]]]] = {
+    Error.SECOND_BACKWARD: second_backward.plans,
+}
+_ADVICE: Final[dict[Kind, str]] = {
+    **second_backward.ADVICE,
+}
 _DEPENDS: Final = "The right edit depends on what the code is meant to train."
 
 

@@ -104,6 +104,10 @@ class Strategy(StrEnum):
     BACKWARD_INPUTS = "backward-inputs"
     DETACH_CARRIED = "detach-carried"
     NO_BROADCAST = "no-broadcast"
+    RESET_CARRIED = "reset-carried"
+    USE_FRESH = "use-fresh"  # a new result is already there, and the loss reads the old one
+    ONE_BACKWARD = "one-backward"
+    RETAIN_GRAPH = "retain-graph"
 
 
 @dataclass(frozen=True)

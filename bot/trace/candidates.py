@@ -21,6 +21,7 @@ _CHANGE_TRAINING: Final = frozenset(
     {
         *(Strategy.DETACH_INPUT, Strategy.DETACH_CARRIED, Strategy.BACKWARD_INPUTS),
         *(Strategy.RECOMPUTE, Strategy.REORDER, Strategy.NO_BROADCAST),
+        *(Strategy.RESET_CARRIED, Strategy.USE_FRESH),
     }
 )
 _PRODUCER: Final = re.compile(r"which is output \d+ of (\w+)")

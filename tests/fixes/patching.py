@@ -45,9 +45,9 @@ def script_in(folder, *parts, name="program.py"):
     return script
 
 
-def patch(script, stderr=None, preamble=""):
+def patch(script, stderr=None, preamble="", error=ERROR):
     stderr = stderr or run(script).stderr
-    assert ERROR in stderr, stderr
+    assert error in stderr, stderr
     diagnosis = diagnose(parse_report(preamble + stderr), SourceTree.from_folder(script.parent))
     assert diagnosis.verdict is Verdict.LOCATED
     finding = diagnosis.findings[0]

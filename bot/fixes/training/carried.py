@@ -43,7 +43,7 @@ def _is_distance(node: Node) -> bool:
     return bool(_COMPARES.match(node.name or "")) or _reduces_a_pair(node)
 
 
-def _is_linear(node: Node) -> bool:
+def is_linear(node: Node) -> bool:
     """Its gradient does not depend on the tracked values. Some versions of `mean` save what they never use."""
     needs_values = any(save.tensor.node and save.op != "mean" for save in node.saves)
     return bool(_LINEAR.match(node.name or "")) and not needs_values and not _reduces_a_pair(node)
@@ -58,8 +58,8 @@ class Inheritance:
         self._own = schedule.own_parameters(backward) or backward.parameters
         self._wanted = self.graph.downstream(node for node in self.graph.nodes if node.leaf in self._own)
         steps = [step.order for step in schedule.updates("step", 0, backward.order)]
-        writes = [write.order for write in schedule.writes if write.order < backward.order]
-        self._last_update = max(steps + writes, default=0)
+        ends = [one.order for one in schedule.writes] + [one.order for one in schedule.freeing]
+        self._last_update = max(steps + [order for order in ends if order < backward.order], default=0)
 
     def is_old(self, node: Node) -> bool:
         """What the loop has made since the last update is still to be trained, whichever iteration made it."""
@@ -88,7 +88,7 @@ class Inheritance:
         found = set(pending)
         while pending:
             node = pending.pop()
-            if node not in self._live or _is_linear(node):
+            if node not in self._live or is_linear(node):
                 parents = {parent for _, parent in node.parents} - found
                 found |= parents
                 pending += parents
@@ -98,17 +98,17 @@ class Inheritance:
     def compares(self) -> bool:
         """Whether the loss measures a new result against an old one of the same network, as PPO's ratio does."""
         return any(
-            parent in self._wanted and parent not in self._live and self._is_repeated(parent)
+            parent in self._wanted and parent not in self._live and self.is_repeated(parent)
             for node in self._live
-            if _is_distance(node) and not (node in self._terms and _is_linear(node))
+            if _is_distance(node) and not (node in self._terms and is_linear(node))
             for _, parent in node.parents
         )
 
-    def _is_repeated(self, node: Node) -> bool:
+    def is_repeated(self, node: Node) -> bool:
         """Whether this iteration makes the same use of every parameter behind the node."""
         return node.leaf is None and self._uses(ancestors([(ALWAYS, node)])) <= self._uses(self._fresh)
 
-    def _has_been_trained(self, node: Node) -> bool:
+    def has_been_trained(self, node: Node) -> bool:
         """Whether each use of a parameter behind the node has had a gradient from a loss that trains it."""
         schedule = self.schedule
         earlier = [
@@ -125,12 +125,12 @@ class Inheritance:
             return Role.NEEDED
         if node not in self._wanted:
             return Role.FOREIGN
-        if not self._is_repeated(node):
+        if not self.is_repeated(node):
             return Role.NEEDED
-        if iteration_of(node.site, self.loop) and not is_cached and self._has_been_trained(node):
-            return Role.TOTAL if self._is_only_added(node) else Role.STATE
+        if iteration_of(node.site, self.loop) and not is_cached and self.has_been_trained(node):
+            return Role.TOTAL if self.is_only_added(node) else Role.STATE
         return Role.TARGET if self.compares and node not in self._terms else Role.NEEDED
 
-    def _is_only_added(self, node: Node) -> bool:
+    def is_only_added(self, node: Node) -> bool:
         users = [child for child in self.graph.children.get(node, ()) if not self.is_old(child)]
-        return all(child in self._terms and _is_linear(child) for child in users)
+        return all(child in self._terms and is_linear(child) for child in users)

@@ -15,6 +15,7 @@ from bot.engine.guards import ALWAYS
 from bot.engine.sites import Loop
 from bot.engine.values import Seq, Unknown, Value
 from bot.faults.overwritten import OverwrittenSave
+from bot.faults.second_backward import SecondBackward
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Edit, Unfit
 from bot.fixes.plan import Plan, Revision, is_tensor, items_of, options_of, site_of
@@ -180,8 +181,8 @@ def _few(changes: Iterable[list[Edit]]) -> list[Edit]:
     return [edit for change in distinct for edit in change]
 
 
-def detach_input(revision: Revision, fault: OverwrittenSave) -> Plan:
-    schedule = Schedule(revision, fault)
+def without_detour(schedule: Schedule) -> list[Edit]:
+    """Parts a loss from stale nodes that lead to none of its own parameters."""
     if not schedule.is_detour:
         raise Unfit
 
@@ -191,16 +192,21 @@ def detach_input(revision: Revision, fault: OverwrittenSave) -> Plan:
         return node not in schedule.wanted(backward)
 
     cuts = Cuts(schedule, is_spare)
-    edits = _few(_cut(cuts, lambda load: _at_read(revision, cuts, load)).values())
+    return _few(_cut(cuts, lambda load: _at_read(schedule.revision, cuts, load)).values())
+
+
+def detach_input(revision: Revision, fault: OverwrittenSave | SecondBackward) -> Plan:
+    schedule = Schedule(revision, fault)
+    edits = without_detour(schedule)
     leak = without_leak_into_later(schedule)
     summary = "Detach the stepped network's output where the later loss uses it."
     return Plan(Strategy.DETACH_INPUT, edits + leak.edits, summary, (_DETACHED_INPUT, *leak.caveats))
 
 
-def _after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
+def after_step(schedule: Schedule, cuts: Cuts, load: Load) -> list[Edit]:
     """Detaches the variable once the iteration is done with it."""
     name, site = dotted(load.node), site_of(load)
-    for update in reversed(schedule.last_write.site.stack()):
+    for update in reversed(schedule.cutoff.site.stack()):
         is_attribute = (name or "").startswith("self.") and is_same_object(site, update)
         is_variable = update.call is load.call and update.call.function
         if name and (is_attribute or is_variable):
@@ -285,9 +291,11 @@ def _can_skip_backward(schedule: Schedule, load: Load, loop: Loop) -> bool:
     return False
 
 
-def detach_carried(revision: Revision, fault: OverwrittenSave) -> Plan:
+def detach_carried(revision: Revision, fault: OverwrittenSave | SecondBackward) -> Plan:
     schedule = Schedule(revision, fault)
-    loop = schedule.repeating_loop or schedule.backward.site.iterates_after(fault.save.site)
+    loop = schedule.repeating_loop
+    if loop is None and isinstance(fault, OverwrittenSave):
+        loop = schedule.backward.site.iterates_after(fault.save.site)
     if loop is None:
         raise Unfit
 
@@ -308,10 +316,10 @@ def detach_carried(revision: Revision, fault: OverwrittenSave) -> Plan:
 
     def between_iterations(load: Load) -> list[Edit]:
         is_made_here = all(iteration_of(node.site, loop) for node in nodes_of(load) & schedule.tainted)
-        if load.order < schedule.last_write.order or not is_made_here:
+        if load.order < schedule.cutoff.order or not is_made_here:
             raise Unfit
         with suppress(Unfit):
-            return _after_step(schedule, cuts, load)
+            return after_step(schedule, cuts, load)
         return [] if is_read_too_often(load) else _on_entry(schedule, cuts, load)
 
     def at_read(load: Load) -> list[Edit]:

@@ -108,7 +108,7 @@ def _is_set_first(compound: ast.stmt, name: str) -> bool:
     return False
 
 
-def _check_repeatable(schedule: Schedule, statement: ast.stmt, old: set[Node]) -> None:
+def check_repeatable(schedule: Schedule, statement: ast.stmt, old: set[Node]) -> None:
     kinds = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.With, ast.If, ast.For)
     is_append = isinstance(statement, ast.Expr) and called_name(statement.value) == "append"
     if not (isinstance(statement, kinds) or is_append or _is_own_forward(statement)) or leaves_early(statement):
@@ -148,7 +148,7 @@ def _is_own_forward(statement: ast.AST) -> bool:
 def _anchor(schedule: Schedule) -> ast.stmt:
     """The statement that first uses the stale results after the update."""
     editor, final = schedule.editor, schedule.statement(schedule.backward.site)
-    later = [node for node in schedule.tainted if node.order > schedule.last_write.order]
+    later = [node for node in schedule.tainted if node.order > schedule.cutoff.order]
     first = schedule.statement(min(later, key=lambda node: node.order).site) if later else final
     anchor = final if first is final else editor.siblings(first, final)[0]
     block = editor.block_of(anchor)
@@ -183,7 +183,7 @@ def _built_before(schedule: Schedule, loop: Loop) -> set[Node]:
 
 
 def _statements_again(schedule: Schedule, old: set[Node]) -> tuple[list[Edit], list[str], bool]:
-    editor, update = schedule.editor, schedule.statement(schedule.last_write.site)
+    editor, update = schedule.editor, schedule.statement(schedule.cutoff.site)
     loop = schedule.repeating_loop
     is_run_ahead = loop is not None and all(any(one.loop is loop for one in node.site.loops) for node in old)
     if is_run_ahead:
@@ -205,7 +205,7 @@ def _statements_again(schedule: Schedule, old: set[Node]) -> tuple[list[Edit], l
     chosen = _closed([one for at, one in enumerate(sequence) if at > start or not contains(one, anchor)], needed)
     passed = [one for one in sequence if one is anchor or not contains(one, anchor)]
     for statement in chosen:
-        _check_repeatable(schedule, statement, old)
+        check_repeatable(schedule, statement, old)
         if _modes_after([one for one in passed if start_of(one) < start_of(statement)]) != _modes_after(passed):
             raise Unfit  # dropout and BatchNorm would behave otherwise the second time
     moved = set() if is_run_ahead else _movable(editor, sequence, chosen, anchor)
@@ -249,9 +249,13 @@ def recompute(revision: Revision, fault: OverwrittenSave) -> Plan:
     schedule = Schedule(revision, fault)
     if schedule.is_swapped or not (fault.write.form == "step" or uses_gradients(revision, fault.write)):
         raise Unfit
+    return run_again(schedule)
+
+
+def run_again(schedule: Schedule) -> Plan:
     if schedule.has_lost_graph:
         raise Unfit
-    old = {node for node in schedule.tainted if node.order < schedule.last_write.order}
+    old = {node for node in schedule.tainted if node.order < schedule.cutoff.order}
     is_here = all(statement_in(schedule.call, node.site) for node in old)
     edits, lines, is_repeated = (_statements_again if is_here else _own_forward_again)(schedule, old)
     if len(lines) > _MAX_LINES:

@@ -103,7 +103,7 @@ def _follows_the_step(schedule: Schedule, statement: ast.stmt) -> bool:
 
 def _delay_steps(schedule: Schedule) -> Change:
     updates, span, anchor = _lifted(schedule)
-    stepped, start = parameters_of(schedule.early_steps), schedule.last_write.order
+    stepped, start = parameters_of(schedule.early_steps), schedule.cutoff.order
     if not stepped or not schedule.owners() or stepped & parameters_of(schedule.owners()):
         raise Unfit
     # Until the step comes, its gradients have to stay as they are.

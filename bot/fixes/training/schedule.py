@@ -1,4 +1,4 @@
-"""Reads from the trace which loss belongs to which optimizer, and what part of a graph an update made stale."""
+"""Reads from the trace which loss belongs to which optimizer, and what part of a graph is stale."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from functools import cached_property
 from bot.autograd.events import Backward, Node, Storage, Update, Write, ancestors
 from bot.engine.sites import Call, Loop, Site
 from bot.faults.overwritten import OverwrittenSave
+from bot.faults.second_backward import SecondBackward
 from bot.fixes.editor import Editor
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import Revision
@@ -17,6 +18,14 @@ from bot.fixes.syntax import contains, keyword_of
 
 def parameters_of(updates: Iterable[Update]) -> set[Storage]:
     return {parameter for update in updates for parameter in update.parameters}
+
+
+def changes_weights(write: Write) -> bool:
+    """A step, also one that is written by hand or goes through `.data`."""
+    storage = write.tensor.storage
+    storage = storage.data_of.storage if storage.data_of else storage
+    is_leaf = storage.root is not None and storage.root.node is not None and storage.root.node.leaf is not None
+    return write.form == "step" or storage.role == "parameter" or is_leaf
 
 
 def route(site: Site) -> tuple[ast.AST, ...]:
@@ -62,13 +71,22 @@ class Graph:
 class Schedule:
     """The backward that fails, among the updates before and after it."""
 
-    def __init__(self, revision: Revision, fault: OverwrittenSave) -> None:
+    def __init__(self, revision: Revision, fault: OverwrittenSave | SecondBackward) -> None:
         if fault.backward is None or fault.backward.assumed:
             raise Unfit
         self.revision, self.fault, self.backward, self.trace = revision, fault, fault.backward, revision.trace
         self._graphs: dict[Backward, Graph] = {}
         self._wanted: dict[Backward, set[Node]] = {}
-        self.stale: set[Node] = set()  # the nodes that saved what was then overwritten
+        self.stale: set[Node] = set()  # the nodes whose saved tensors were then overwritten or freed
+        self.writes: list[Write] = []  # the changes of weights since
+        self.freeing: list[Backward] = []  # each run of the call that freed them
+        self.cutoff: Write | Backward  # after which they have to be made anew
+        if isinstance(fault, OverwrittenSave):
+            self._read_overwritten(fault)
+        else:
+            self._read_freed(fault)
+
+    def _read_overwritten(self, fault: OverwrittenSave) -> None:
         writes: dict[Write, None] = {fault.write: None}
         for save, _, _ in self.backward.spoiled:
             for write in save.tensor.storage.writes:
@@ -78,7 +96,22 @@ class Schedule:
                     self.stale.add(save.node)
                     writes[write] = None
         self.writes = sorted(writes, key=lambda write: write.order)
-        self.last_write = self.writes[-1]
+        self.cutoff = self.writes[-1]
+
+    def _read_freed(self, fault: SecondBackward) -> None:
+        first = fault.first
+        self.stale = {*fault.freed, *(node for node in self.backward.revisits if first in node.freed_by)}
+        self.freeing = [one for one in self.trace.backwards if route(one.site) == route(first.site)]
+        between = (one for one in self.trace.writes if first.order < one.order < self.backward.order)
+        self.writes = [one for one in between if changes_weights(one) and self.can_meet(one.guard)]
+        # In a loop the graph is gone after every backward, whether or not a step follows it.
+        self.cutoff = self.writes[-1] if self.writes and fault.loop is None else first
+
+    def narrowed(self, backward: Backward, stale: set[Node]) -> Schedule:
+        """The same run, for a backward that is to do without these nodes."""
+        other = Schedule(self.revision, self.fault)
+        other.backward, other.stale = backward, stale
+        return other
 
     def can_meet(self, guard: int) -> bool:
         return bool(self.trace.guards.both(guard, self.fault.guard))
@@ -143,7 +176,7 @@ class Schedule:
             call = one.site.node
             option = keyword_of(call, "create_graph") if isinstance(call, ast.Call) else None
             is_differentiable = option is not None and getattr(option.value, "value", True) is not False
-            if is_differentiable and one.order < self.last_write.order and not one.parameters:
+            if is_differentiable and one.order < self.cutoff.order and not one.parameters:
                 nodes = (node for other in self.trace.backwards for node in self.graph(other).nodes)
                 if not any(node.site.node is call for node in nodes):
                     return True
@@ -171,20 +204,20 @@ class Schedule:
     @cached_property
     def repeating_loop(self) -> Loop | None:
         """The loop in whose next iteration the backward meets the stale graph."""
-        return self.backward.site.iterates_after(self.last_write.site)
+        return self.backward.site.iterates_after(self.cutoff.site)
 
     @property
     def is_swapped(self) -> bool:
         """The step applies this very backward's gradient, but stands before it."""
         own = parameters_of(self.early_steps)
-        feeding = (one for one in self.trace.backwards if one.order < self.last_write.order and one.parameters & own)
+        feeding = (one for one in self.trace.backwards if one.order < self.cutoff.order and one.parameters & own)
         is_fed_by_it = all(map(self.is_same_backward, feeding))
         return bool(own) and is_fed_by_it and not self.repeating_loop and not own & parameters_of(self.owners())
 
     @cached_property
     def call(self) -> Call:
         """Where the way to the update and the way to the backward part."""
-        return shared_call(self.last_write.site, self.backward.site)
+        return shared_call(self.cutoff.site, self.backward.site)
 
     @cached_property
     def editor(self) -> Editor:

@@ -1,0 +1,191 @@
+"""Plans for a backward that meets a freed graph: whichever keeps every parameter learning."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Final
+
+from bot.autograd.events import Forward, Node, Storage, ancestors
+from bot.engine.guards import ALWAYS
+from bot.faults.second_backward import SecondBackward
+from bot.fixes.edits import Unfit
+from bot.fixes.plan import Plan, Revision, tensors_of
+from bot.fixes.syntax import contains, dotted, targets_of
+from bot.fixes.training.carried import is_linear
+from bot.fixes.training.cuts import nodes_of
+from bot.fixes.training.detach import detach_carried, detach_input, without_detour
+from bot.fixes.training.joining import has_update_between, one_backward, retain_graph
+from bot.fixes.training.recompute import run_again
+from bot.fixes.training.resets import Carried
+from bot.fixes.training.schedule import Schedule, parameters_of
+from bot.model.kinds import Kind, Strategy
+
+ADVICE: Final = {
+    Kind.KEPT_STATE: (
+        "Reset or empty what is kept after every `backward()` if the iterations are independent, or if it starts from "
+        "a parameter. Detach it only if its value should carry over and nothing has to learn through it."
+    ),
+    Kind.SHARED_GRAPH: (
+        "With no step between the two calls, backpropagate each loss once, in one sum; a gradient that goes into a "
+        "loss needs `create_graph=True`. With a step between them, give the second loss a forward pass of its own."
+    ),
+    Kind.HOISTED_GRAPH: (
+        "Compute the tensor in each iteration if the parameters behind it should learn, "
+        "and under `torch.no_grad()` if they should not."
+    ),
+}
+_FRESH: Final = (
+    "The loss now reads `{new}`, which was computed for it and left unused, instead of `{old}` from the earlier pass. "
+    "Its value and its gradient are those of the new pass."
+)
+_FIRST_DETACHED: Final = (
+    "The first loss no longer sends a gradient into the network that only the later loss trains. "
+    "The gradient of its own parameters is unchanged."
+)
+_RECONNECTED: Final = (
+    "The new pass takes `{}` without `detach()`. The old result gave no gradient to the parameters that this loss "
+    "trains, and the new one does."
+)
+_BANKED: Final = (
+    "What is stored counts as a constant in later iterations. Its values are unchanged. "
+    "If they should not see earlier entries at all, empty the list after each `backward()` instead."
+)
+_OR_RESET: Final = "If the iterations are independent of each other, reset what is carried over instead."
+_Planner = Callable[[Revision, SecondBackward], Plan]
+
+
+def _results(forward: Forward) -> set[Node]:
+    return {tensor.node for tensor in tensors_of(forward.result) if tensor.node} if forward.result else set()
+
+
+def _use_fresh(revision: Revision, fault: SecondBackward) -> Plan:
+    """The same network has run again since, and no loss uses that result."""
+    schedule, trace, stale = Schedule(revision, fault), revision.trace, fault.carrier
+    if stale is None or (old := dotted(stale.node)) is None:
+        raise Unfit
+    makers = {one.module for one in trace.forwards if fault.link in _results(one)}
+    fresh = [
+        (one, name)
+        for one in trace.forwards
+        if one.module in makers and fault.first.order < one.order and one.end <= stale.order
+        if one.site.call is stale.call and getattr(one.site.statement, "value", None) is one.site.node
+        if len(_results(one)) == 1 and not any(_results(one) & schedule.graph(other).nodes for other in trace.backwards)
+        for target in targets_of(one.site.statement)
+        if (name := dotted(target)) and name != old
+    ]
+    if len(fresh) != 1:
+        raise Unfit
+    (forward, new), editor = fresh[0], revision.editor(stale)
+    if editor.within(editor.block_of(forward.site.statement), stale.node) is None:
+        raise Unfit  # it may not have run
+    users = {site.statement for node in schedule.tainted if node.order > forward.end for site in node.site.stack()}
+    reads = {
+        load.node
+        for load in trace.loads
+        if load.call is stale.call and forward.end <= load.order < fault.backward.order
+        if dotted(load.node) == old and fault.link in nodes_of(load) and load.statement in users
+    }
+    updated = (one.target for one in users if isinstance(one, ast.AugAssign))
+    if not reads or any(contains(target, read) for target in updated for read in reads):
+        raise Unfit
+    summary = f"Use `{new}`, the result of the new forward pass, in the later loss."
+    edits = [editor.replace(read, new) for read in reads]
+    return Plan(Strategy.USE_FRESH, edits, summary, (_FRESH.format(new=new, old=old),))
+
+
+def _applied(schedule: Schedule) -> set[Storage]:
+    """The parameters of the steps that follow the failing backward, whether or not it reaches them."""
+    start = schedule.backward
+    end = next((one.order for one in schedule.trace.backwards if one.order > start.order), float("inf"))
+    return parameters_of(one for one in schedule.updates("step", start.order, end) if not one.site.iterates_after(start.site))
+
+
+def _is_idle_term(schedule: Schedule, fault: SecondBackward) -> bool:
+    """The old result is a term of the loss that trains nothing, like the scores of detached fakes for a generator."""
+    graph, applied = schedule.graph(), _applied(schedule)
+    live = graph.downstream(node for node in graph.nodes if node.leaf in applied)
+    above = fault.way[: fault.way.index(fault.link)]
+    return bool(applied) and fault.link not in live and all(is_linear(node) for node in above if node in live)
+
+
+def _reconnected(schedule: Schedule) -> Plan:
+    """The old pass again, without the `detach()` that kept it from the parameters which this loss is to train."""
+    applied, statements = _applied(schedule), {schedule.statement(node.site) for node in schedule.stale}
+    cut = {
+        schedule.editor.text(load.node)
+        for load in schedule.trace.loads
+        if load.call is schedule.call and load.statement in statements
+        if getattr(schedule.editor.parent(load.node), "attr", None) == "detach"
+        if any(node.leaf in applied for node in ancestors([(ALWAYS, node) for node in nodes_of(load)]))
+    }
+    if len(cut) != 1:
+        raise Unfit
+    name, plan = cut.pop(), run_again(schedule)
+    pattern = re.compile(rf"(?<![\w.])({re.escape(name)})\.detach\(\)")
+    edits = [edit._replace(text=pattern.sub(r"\1", edit.text)) for edit in plan.edits]
+    if edits == plan.edits:
+        raise Unfit
+    return plan._replace(edits=edits, caveats=(_RECONNECTED.format(name), *plan.caveats))
+
+
+def _detach_first(revision: Revision, fault: SecondBackward) -> Plan:
+    """As for a discriminator's loss on fakes. Scores that the later loss shares too are computed again."""
+    schedule = Schedule(revision, fault)
+    shared = schedule.stale & schedule.wanted(fault.first)
+    if not schedule.own_parameters(fault.first) or not (spare := schedule.stale - shared):
+        raise Unfit
+    if schedule.own_parameters() and spare.isdisjoint(schedule.wanted()):
+        raise Unfit
+    edits = without_detour(schedule.narrowed(fault.first, spare))
+    summary = "Detach the shared tensor in the first loss, which does not train what made it."
+    if not shared:
+        return Plan(Strategy.DETACH_INPUT, edits, summary, (_FIRST_DETACHED,))
+    again = run_again(schedule.narrowed(fault.backward, shared))
+    summary = f"{summary} {again.summary}"
+    return Plan(Strategy.RECOMPUTE, edits + again.edits, summary, (_FIRST_DETACHED, *again.caveats))
+
+
+def _recompute(revision: Revision, fault: SecondBackward) -> Plan:
+    schedule = Schedule(revision, fault)
+    if not has_update_between(schedule, fault):
+        raise Unfit  # it would only count the same gradient again
+    return _reconnected(schedule) if _is_idle_term(schedule, fault) else run_again(schedule)
+
+
+def _detach_later(revision: Revision, fault: SecondBackward) -> Plan:
+    if _is_idle_term(Schedule(revision, fault), fault):
+        raise Unfit
+    return detach_input(revision, fault)
+
+
+def _detach_state(revision: Revision, fault: SecondBackward) -> Plan:
+    if Carried(revision, fault).is_known_by_absence:
+        raise Unfit
+    plan = detach_carried(revision, fault)
+    return plan._replace(caveats=(*plan.caveats, _OR_RESET))
+
+
+def _detach_stored(revision: Revision, fault: SecondBackward) -> Plan:
+    edits = Carried(revision, fault).stored_detached()
+    return Plan(Strategy.DETACH_CARRIED, edits, "Store the tensor without its graph.", (_BANKED,))
+
+
+def _reset(how: Callable[[Carried], Plan]) -> _Planner:
+    return lambda revision, fault: how(Carried(revision, fault))
+
+
+_RESETS: Final = (Carried.variable_deleted, Carried.variable_reset, Carried.lists_emptied, Carried.attribute_reset)
+_PLANNERS: Final[dict[Kind, tuple[_Planner, ...]]] = {
+    Kind.KEPT_STATE: (*map(_reset, _RESETS), retain_graph, _detach_stored, _detach_state),
+    Kind.HOISTED_GRAPH: (retain_graph, detach_carried, _recompute),
+    Kind.SHARED_GRAPH: (_use_fresh, one_backward, _detach_first, _detach_later, retain_graph, _recompute),
+}
+
+
+def plans(revision: Revision, fault: SecondBackward) -> Iterator[Plan]:
+    for planner in _PLANNERS[fault.kind]:
+        with suppress(Unfit):
+            yield planner(revision, fault)
