@@ -306,6 +306,8 @@ def _delete(vm: Machine, statement: ast.Delete) -> None:
         if isinstance(target, ast.Subscript):
             holder = expressions.evaluate(vm, target.value)
             containers.delete_item(vm, holder, expressions.evaluate(vm, target.slice))
+        elif isinstance(target, ast.Name):
+            assign(vm, target, Unknown(target.id))
 
 
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], None]]] = {

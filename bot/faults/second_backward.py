@@ -60,6 +60,11 @@ class SecondBackward(Misuse):
     def saved_at(self) -> tuple[Site, ...]:
         return tuple(node.site for node in self.freed)
 
+    def needed_by(self, backward: Backward) -> set[Node]:
+        """The nodes that a backward gets to in a run that has this fault."""
+        reach = _reach(self.trace, backward)
+        return {node for node, (guard, _) in reach.items() if self.trace.guards.both(guard, self.guard)}
+
     @property
     def is_certain(self) -> bool:
         """Both calls imply it, so that no `if` on data or on a counter can have cut the graph."""

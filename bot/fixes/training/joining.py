@@ -186,10 +186,6 @@ def retain_graph(revision: Revision, fault: SecondBackward) -> Plan:
         raise Unfit
     if _may_train_on_gradient(schedule, fault):
         raise Unfit
-    if fault.kind is Kind.KEPT_STATE:  # only the time steps of one sequence, whose sum one step applies
-        is_listed = called_name(getattr(fault.made_at.statement, "value", None)) == "append"
-        if is_listed or not schedule.trace.steps_after(fault.backward):
-            raise Unfit
     edit = _retaining(revision.editor(first.site), first.site.node)
     caveats = _shared_caveats(schedule, fault)
     is_in_sight = first.site.call is fault.backward.site.call and fault.kind is not Kind.KEPT_STATE

@@ -125,6 +125,15 @@ class Carried:
         ops = {save.op for node in self.schedule.stale for save in node.saves}
         return bool(self.inner) or any(op.startswith(("lstm", "gru", "rnn")) and "cell" not in op for op in ops)
 
+    @property
+    def is_one_sequence(self) -> bool:
+        """The loop runs the time steps of a state that is set just before it, and one step follows them all."""
+        _, name = self._variable()
+        block = self.editor.block_of(self.loop)
+        later = (part for one in block[block.index(self.loop) + 1 :] for part in in_scope(one))
+        is_state = name in bound_names(self.loop) and self._start_of(name) in block
+        return is_state and any(called_name(part) == "step" for part in later)
+
     def variable_reset(self) -> Plan:
         """A state that starts from a parameter, or a sum of an inner loop's losses."""
         load, name = self._variable()

@@ -67,12 +67,18 @@ def _use_fresh(revision: Revision, fault: SecondBackward) -> Plan:
     if stale is None or (old := dotted(stale.node)) is None:
         raise Unfit
     makers = {one.module for one in trace.forwards if fault.link in _results(one)}
+    used = {node for one in trace.backwards if one.order > fault.first.order for node in fault.needed_by(one)}
+    # The layers of a `Sequential` share its site, and the call that ends last is the whole.
+    calls = {
+        one.site.node: one
+        for one in sorted(trace.forwards, key=lambda one: (one.end, -one.order))
+        if fault.first.order < one.order and one.end <= stale.order and one.site.call is stale.call
+    }
     fresh = [
         (one, name)
-        for one in trace.forwards
-        if one.module in makers and fault.first.order < one.order and one.end <= stale.order
-        if one.site.call is stale.call and getattr(one.site.statement, "value", None) is one.site.node
-        if len(_results(one)) == 1 and not any(_results(one) & schedule.graph(other).nodes for other in trace.backwards)
+        for one in calls.values()
+        if one.module in makers and getattr(one.site.statement, "value", None) is one.site.node
+        if len(_results(one)) == 1 and used.isdisjoint(_results(one))
         for target in targets_of(one.site.statement)
         if (name := dotted(target)) and name != old
     ]
@@ -105,10 +111,12 @@ def _applied(schedule: Schedule) -> set[Storage]:
 
 def _is_idle_term(schedule: Schedule, fault: SecondBackward) -> bool:
     """The old result is a term of the loss that trains nothing, like the scores of detached fakes for a generator."""
-    graph, applied = schedule.graph(), _applied(schedule)
-    live = graph.downstream(node for node in graph.nodes if node.leaf in applied)
-    above = fault.way[: fault.way.index(fault.link)]
-    return bool(applied) and fault.link not in live and all(is_linear(node) for node in above if node in live)
+    applied, live = _applied(schedule), set()
+    for node in sorted(fault.needed_by(fault.backward), key=lambda node: (node.leaf is None, node.order)):
+        if node.leaf in applied or any(parent in live for _, parent in node.parents):
+            live.add(node)
+    above = [node for node in fault.way[: fault.way.index(fault.link)] if node in live]
+    return bool(applied) and fault.link not in live and all(map(is_linear, above))
 
 
 def _reconnected(schedule: Schedule) -> Plan:
@@ -168,6 +176,12 @@ def _detach_state(revision: Revision, fault: SecondBackward) -> Plan:
     return plan._replace(caveats=(*plan.caveats, _OR_RESET))
 
 
+def _retain_sequence(revision: Revision, fault: SecondBackward) -> Plan:
+    if not Carried(revision, fault).is_one_sequence:
+        raise Unfit
+    return retain_graph(revision, fault)
+
+
 def _detach_stored(revision: Revision, fault: SecondBackward) -> Plan:
     edits = Carried(revision, fault).stored_detached()
     return Plan(Strategy.DETACH_CARRIED, edits, "Store the tensor without its graph.", (_BANKED,))
@@ -179,7 +193,7 @@ def _reset(how: Callable[[Carried], Plan]) -> _Planner:
 
 _RESETS: Final = (Carried.variable_deleted, Carried.variable_reset, Carried.lists_emptied, Carried.attribute_reset)
 _PLANNERS: Final[dict[Kind, tuple[_Planner, ...]]] = {
-    Kind.KEPT_STATE: (*map(_reset, _RESETS), retain_graph, _detach_stored, _detach_state),
+    Kind.KEPT_STATE: (*map(_reset, _RESETS), _retain_sequence, _detach_stored, _detach_state),
     Kind.HOISTED_GRAPH: (retain_graph, detach_carried, _recompute),
     Kind.SHARED_GRAPH: (_use_fresh, one_backward, _detach_first, _detach_later, retain_graph, _recompute),
 }
