@@ -43,6 +43,6 @@ def training_of(script):
 def test_patched_example_of_a_rule_trains_like_its_fixed_one(rule, tmp_path):
     script = tmp_path / "broken.py"
     script.write_bytes((RULES / rule / "broken.py").read_bytes())
-    patched = patch(script, recorded_stderr(RULES / rule))
+    patched = patch(script, recorded_stderr(RULES / rule), error="RuntimeError")
     assert patched.fix, patched.finding.no_fix_reason
     assert difference(training_of(script), training_of(RULES / rule / "fixed.py")) is None, patched.fix.diff

@@ -59,8 +59,12 @@ def has_update_between(schedule: Schedule, fault: SecondBackward) -> bool:
     if fault.steps_between or schedule.writes or any(map(changes_weights, repeated)):
         return True
     ends = [*fault.first.site.stack(), *fault.backward.site.stack()]
-    steps = [part for statement in _span(schedule, fault) for part in ast.walk(statement) if called_name(part) == "step"]
-    inner = {site.call.definition for site in ends} - {site.call.definition for site in ends if site.call is schedule.call}
+    steps = [
+        part for statement in _span(schedule, fault) for part in ast.walk(statement) if called_name(part) == "step"
+    ]
+    inner = {site.call.definition for site in ends} - {
+        site.call.definition for site in ends if site.call is schedule.call
+    }
     is_helper = fault.first.site.call is not fault.backward.site.call and fault.first.site.call.definition in inner
     helper = ast.walk(fault.first.site.call.definition) if is_helper else ()
     return bool(steps) or any(called_name(part) == "step" for part in helper)
@@ -78,7 +82,7 @@ def _is_counted_twice(schedule: Schedule, fault: SecondBackward) -> bool:
 
 def _gradient_of(call: ast.Call) -> ast.expr | None:
     keyword = keyword_of(call, "gradient")
-    return call.args[0] if call.args and _is_tensor_method(call) else keyword and keyword.value
+    return call.args[0] if call.args and _is_tensor_method(call) else keyword.value if keyword else None
 
 
 def _is_tensor_method(call: ast.Call) -> bool:
@@ -131,9 +135,7 @@ def one_backward(revision: Revision, fault: SecondBackward) -> Plan:
     run = list(takewhile(lambda one: _plain_call(schedule, one), block[block.index(span[0]) :]))
     calls = [call for one in run if (call := _plain_call(schedule, one))]
     passes = [one for one in schedule.trace.backwards if one.site.statement in run and one.site.call is schedule.call]
-    is_nested = any(
-        _roots(one) & schedule.graph(other).nodes for one in passes for other in passes if one is not other
-    )
+    is_nested = any(_roots(one) & schedule.graph(other).nodes for one in passes for other in passes if one is not other)
     if span[-1] not in run or is_nested or "#" in editor.between(start_of(run[0]), end_of(run[-1])):
         raise Unfit
     if all(gradient is None for _, gradient in calls):

@@ -199,7 +199,9 @@ class Carried:
         if self.starves or self.inner or not isinstance(call, ast.Call) or site.node not in call.args:
             raise Unfit
         uses = (read for read in self._reads_of(kept) if start_of(read) < end_of(self.home.statement))
-        if any(start_of(read) > start_of(call) for read in uses) or not self.inherited.has_been_trained(self.fault.link):
+        if any(start_of(read) > start_of(call) for read in uses) or not self.inherited.has_been_trained(
+            self.fault.link
+        ):
             raise Unfit
         if not any(load.node is site.node and hasattr(load.value, "storage") for load in self.schedule.trace.loads):
             raise Unfit
@@ -249,9 +251,9 @@ class Carried:
             return
         for method in (one for one in owner.body if isinstance(one, FUNCTIONS)):
             for statement in method.body:
-                if isinstance(statement, ast.Assign) and name in bound_names(statement):
-                    if name not in read_names(statement) and method is not load.call.definition:
-                        yield method, statement
+                is_set = name in bound_names(statement) - read_names(statement) and method is not load.call.definition
+                if isinstance(statement, ast.Assign) and is_set:
+                    yield method, statement
 
     def attribute_reset(self) -> Plan:
         """A module's own state, by the method that exists to reset it, or else as its constructor sets it."""

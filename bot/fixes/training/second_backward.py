@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Final
 
-from bot.autograd.events import Forward, Node, Storage, ancestors
+from bot.autograd.events import Forward, Load, Node, Storage, ancestors
 from bot.engine.guards import ALWAYS
 from bot.faults.second_backward import SecondBackward
 from bot.fixes.edits import Unfit
@@ -61,32 +61,32 @@ def _results(forward: Forward) -> set[Node]:
     return {tensor.node for tensor in tensors_of(forward.result) if tensor.node} if forward.result else set()
 
 
+def _unused_results(revision: Revision, fault: SecondBackward, stale: Load) -> Iterator[tuple[Forward, str]]:
+    """Of the network that made the old tensor, if it is sure to have run again before the read."""
+    trace, editor = revision.trace, revision.editor(stale)
+    makers = {one.module for one in trace.forwards if fault.link in _results(one)}
+    used = {node for one in trace.backwards if one.order > fault.first.order for node in fault.needed_by(one)}
+    since = (load for load in trace.loads if fault.first.order < load.order < fault.backward.order)
+    used.update(node for load in since if isinstance(load.statement, ast.Expr) for node in nodes_of(load))  # logged
+    calls: dict[ast.stmt, list[Forward]] = {}
+    for one in trace.forwards:
+        is_between = fault.first.order < one.order and one.end <= stale.order and one.site.call is stale.call
+        if is_between and one.module in makers and getattr(one.site.statement, "value", None) is one.site.node:
+            calls.setdefault(one.site.statement, []).append(one)
+    for statement, forwards in calls.items():
+        results = {node for one in forwards for node in _results(one)}
+        if results and used.isdisjoint(results) and editor.within(editor.block_of(statement), stale.node):
+            yield from ((forwards[0], name) for target in targets_of(statement) if (name := dotted(target)))
+
+
 def _use_fresh(revision: Revision, fault: SecondBackward) -> Plan:
-    """The same network has run again since, and no loss uses that result."""
     schedule, trace, stale = Schedule(revision, fault), revision.trace, fault.carrier
     if stale is None or (old := dotted(stale.node)) is None:
         raise Unfit
-    makers = {one.module for one in trace.forwards if fault.link in _results(one)}
-    used = {node for one in trace.backwards if one.order > fault.first.order for node in fault.needed_by(one)}
-    # The layers of a `Sequential` share its site, and the call that ends last is the whole.
-    calls = {
-        one.site.node: one
-        for one in sorted(trace.forwards, key=lambda one: (one.end, -one.order))
-        if fault.first.order < one.order and one.end <= stale.order and one.site.call is stale.call
-    }
-    fresh = [
-        (one, name)
-        for one in calls.values()
-        if one.module in makers and getattr(one.site.statement, "value", None) is one.site.node
-        if len(_results(one)) == 1 and used.isdisjoint(_results(one))
-        for target in targets_of(one.site.statement)
-        if (name := dotted(target)) and name != old
-    ]
+    fresh = list(_unused_results(revision, fault, stale))
     if len(fresh) != 1:
         raise Unfit
     (forward, new), editor = fresh[0], revision.editor(stale)
-    if editor.within(editor.block_of(forward.site.statement), stale.node) is None:
-        raise Unfit  # it may not have run
     users = {site.statement for node in schedule.tainted if node.order > forward.end for site in node.site.stack()}
     reads = {
         load.node
@@ -106,7 +106,12 @@ def _applied(schedule: Schedule) -> set[Storage]:
     """The parameters of the steps that follow the failing backward, whether or not it reaches them."""
     start = schedule.backward
     end = next((one.order for one in schedule.trace.backwards if one.order > start.order), float("inf"))
-    return parameters_of(one for one in schedule.updates("step", start.order, end) if not one.site.iterates_after(start.site))
+    steps = (one for one in schedule.updates("step", start.order, end) if not one.site.iterates_after(start.site))
+    return parameters_of(steps) or schedule.own_parameters()
+
+
+def _scales(node: Node) -> bool:
+    return node.name in ("MulBackward0", "DivBackward0") and all(save.op.endswith(".scalar") for save in node.saves)
 
 
 def _is_idle_term(schedule: Schedule, fault: SecondBackward) -> bool:
@@ -116,7 +121,7 @@ def _is_idle_term(schedule: Schedule, fault: SecondBackward) -> bool:
         if node.leaf in applied or any(parent in live for _, parent in node.parents):
             live.add(node)
     above = [node for node in fault.way[: fault.way.index(fault.link)] if node in live]
-    return bool(applied) and fault.link not in live and all(map(is_linear, above))
+    return bool(applied) and fault.link not in live and all(is_linear(node) or _scales(node) for node in above)
 
 
 def _reconnected(schedule: Schedule) -> Plan:
