@@ -48,6 +48,20 @@ LAYERS = """
 FORGETS = "\n        def forget(self):\n            self.state = None\n"
 RESULT = "result = {str(number): weight.detach() for number, weight in enumerate(weights)}\n"
 STEP = "opt.step(); opt.zero_grad()"
+SCALED = """
+    class Scaled(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.raw = nn.Parameter(torch.randn(3))
+"""
+SCALING = f"""
+    net = Scaled()
+    weights = [net.raw]
+    opt = torch.optim.SGD(weights, lr=0.1)
+    for batch in torch.randn(3, 4, 3):
+        net(batch).backward()
+        {STEP}
+"""
 SEQUENCES = f"""
     for batch in data:
     +    net.memory.state = None
@@ -165,6 +179,29 @@ MENDED = {
     +    gate = first.sigmoid()
         head(batch * gate).sum().backward()
         {STEP}
+    """),
+    "weight built by the constructor": (SCALED, "recompute", f"""
+    -        self.scale = self.raw.exp()
+        def forward(self, x):
+    +        self.scale = self.raw.exp()
+            return (x * self.scale).square().mean()
+    {SCALING}"""),
+    "weight cached by the first call": (SCALED, "reset-carried", f"""
+            self.scale = None
+        def forward(self, x):
+    -        if self.scale is None:
+    +        if True:
+                self.scale = self.raw.exp()
+            return (x * self.scale).square().mean()
+    {SCALING}"""),
+    "running sum added in place": (ONE, "detach-carried", """
+    total = 0
+    for batch in data:
+    -    total += head(batch).square().mean()
+    +    total = head(batch).square().mean()
+        total.backward()
+        opt.step()
+        opt.zero_grad()
     """),
     "loss built before the loop": (ONE, "recompute", f"""
     -loss = head(data).square().mean()
@@ -307,6 +344,14 @@ REFUSED = {
     loss = y + slope.square().sum()
     loss.backward()
     {STEP}
+    """),
+    "adversaries on one pass": (GAN, "`inputs=`", """
+    score = judge(maker(data))
+    for_judge, for_maker = score.mean(), -score.log().mean()
+    for_judge.backward()
+    for_maker.backward()
+    opt_j.step()
+    opt_m.step()
     """),
     "a state from an encoder": (ONE, "nothing has to learn through it", f"""
     for batch in data:

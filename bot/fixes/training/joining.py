@@ -102,9 +102,14 @@ def _plain_call(schedule: Schedule, statement: ast.stmt) -> tuple[ast.expr, ast.
     return (loss, gradient) if is_tensor else None
 
 
-def _shared_caveats(schedule: Schedule, fault: SecondBackward) -> list[str]:
-    owners = {step.owner for one in (fault.first, fault.backward) for step in schedule.owners(one)}
-    return [_SEVERAL_OPTIMIZERS] * (len(owners) > 1)
+def _about_optimizers(schedule: Schedule, fault: SecondBackward) -> list[str]:
+    """Of several optimizers, each loss needs one to itself. Otherwise they may be adversaries, whose sum is wrong."""
+    ours, theirs = ({step.owner for step in schedule.owners(one)} for one in (fault.first, fault.backward))
+    if len(ours | theirs) < 2 or not ours or not theirs:
+        return []
+    if ours <= theirs or theirs <= ours:
+        raise Unfit
+    return [_SEVERAL_OPTIMIZERS]
 
 
 def _without_repeat(schedule: Schedule, fault: SecondBackward, span: list[ast.stmt]) -> Plan:
@@ -148,7 +153,7 @@ def one_backward(revision: Revision, fault: SecondBackward) -> Plan:
         raise Unfit
     edits = [editor.replace(run[0], text), *(editor.cut(one)[0] for one in run[1:])]
     summary = "Backpropagate the losses in one call, which gives the sum of their gradients."
-    return Plan(Strategy.ONE_BACKWARD, edits, summary, tuple(_shared_caveats(schedule, fault)))
+    return Plan(Strategy.ONE_BACKWARD, edits, summary, tuple(_about_optimizers(schedule, fault)))
 
 
 def _may_train_on_gradient(schedule: Schedule, fault: SecondBackward) -> bool:
@@ -189,7 +194,7 @@ def retain_graph(revision: Revision, fault: SecondBackward) -> Plan:
     if _may_train_on_gradient(schedule, fault):
         raise Unfit
     edit = _retaining(revision.editor(first.site), first.site.node)
-    caveats = _shared_caveats(schedule, fault)
+    caveats = _about_optimizers(schedule, fault)
     is_in_sight = first.site.call is fault.backward.site.call and fault.kind is not Kind.KEPT_STATE
     if not is_in_sight or _roots(first) & schedule.graph().nodes:
         caveats.append(_HELD)

@@ -21,6 +21,7 @@ from bot.fixes.syntax import (
     dotted,
     end_of,
     in_scope,
+    parameter_names,
     read_names,
     receiver_of,
     start_of,
@@ -59,6 +60,12 @@ def _is_empty_list(statement: ast.stmt, name: str) -> bool:
 
 def _parts(target: ast.expr, value: ast.expr) -> list[ast.expr]:
     return getattr(value, "elts", []) if isinstance(target, ast.Tuple) else [value]
+
+
+def is_from_self(statement: ast.stmt, name: str, method: ast.AST) -> bool:
+    """It sets the attribute from no argument, no local variable and no earlier value."""
+    inputs = (parameter_names(method) | {one for one in bound_names(method) if "." not in one}) - {"self"}
+    return isinstance(statement, ast.Assign) and read_names(statement).isdisjoint({name, *inputs})
 
 
 def _appended(node: ast.AST) -> set[str]:
@@ -260,7 +267,11 @@ class Carried:
         load = self.fault.carrier
         if load is None or not (name := dotted(load.node) or "").startswith("self.") or load.call is self.home.call:
             raise Unfit
-        if not self._runs_a_sequence or self.home.call not in [one.call for one in site_of(load).stack()]:
+        uses = (one for one in self.fault.made_at.stack() if one.call.definition is load.call.definition)
+        is_cache = self.starves and any(name in bound_names(one.statement) for one in uses)
+        setting = (one for one in in_scope(load.call.definition) if isinstance(one, ast.Assign | ast.AugAssign))
+        is_cache &= all(is_from_self(one, name, load.call.definition) for one in setting if name in bound_names(one))
+        if not (self._runs_a_sequence or is_cache) or self.home.call not in [one.call for one in site_of(load).stack()]:
             raise Unfit
         owner, found = self._owner_of(site_of(load)), list(self._resetters(load, name))
         changed, activations = bound_names(load.call.definition), self.schedule.trace.record.activations

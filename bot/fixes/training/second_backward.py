@@ -13,13 +13,13 @@ from bot.engine.guards import ALWAYS
 from bot.faults.second_backward import SecondBackward
 from bot.fixes.edits import Unfit
 from bot.fixes.plan import Plan, Revision, tensors_of
-from bot.fixes.syntax import contains, dotted, targets_of
+from bot.fixes.syntax import bound_names, called_name, contains, dotted, read_names, targets_of
 from bot.fixes.training.carried import is_linear
 from bot.fixes.training.cuts import nodes_of
 from bot.fixes.training.detach import detach_carried, detach_input, without_detour
 from bot.fixes.training.joining import has_update_between, one_backward, retain_graph
 from bot.fixes.training.recompute import run_again
-from bot.fixes.training.resets import Carried
+from bot.fixes.training.resets import Carried, is_from_self
 from bot.fixes.training.schedule import Schedule, parameters_of
 from bot.model.kinds import Kind, Strategy
 
@@ -29,8 +29,9 @@ ADVICE: Final = {
         "a parameter. Detach it only if its value should carry over and nothing has to learn through it."
     ),
     Kind.SHARED_GRAPH: (
-        "With no step between the two calls, backpropagate each loss once, in one sum; a gradient that goes into a "
-        "loss needs `create_graph=True`. With a step between them, give the second loss a forward pass of its own."
+        "With no step between the two calls, backpropagate each loss once, in one sum, unless each is for its own "
+        "optimizer, which `inputs=` says. A gradient that goes into a loss needs `create_graph=True`. "
+        "With a step between them, give the second loss a forward pass of its own."
     ),
     Kind.HOISTED_GRAPH: (
         "Compute the tensor in each iteration if the parameters behind it should learn, "
@@ -49,6 +50,11 @@ _RECONNECTED: Final = (
     "The new pass takes `{}` without `detach()`. The old result gave no gradient to the parameters that this loss "
     "trains, and the new one does."
 )
+_DERIVED: Final = (
+    "What the constructor computed once is now computed in each call, from the current weights. "
+    "Its value follows the training, and the parameters behind it learn through it in every step."
+)
+_DRAWS: Final = re.compile("rand|normal$|uniform|bernoulli|dropout|r?sample")
 _BANKED: Final = (
     "What is stored counts as a constant in later iterations. Its values are unchanged. "
     "If they should not see earlier entries at all, empty the list after each `backward()` instead."
@@ -174,6 +180,29 @@ def _detach_later(revision: Revision, fault: SecondBackward) -> Plan:
     return detach_input(revision, fault)
 
 
+def _rebuild_attribute(revision: Revision, fault: SecondBackward) -> Plan:
+    """What a constructor derives from a parameter is derived again in the method that reads it."""
+    schedule, read = Schedule(revision, fault), fault.carrier
+    if read is None or not (name := dotted(read.node) or "").startswith("self.") or read.call.caller is None:
+        raise Unfit
+    made, editor = fault.link.site, revision.editor(read)
+    method, statement = read.call.definition, made.statement
+    if made.path != read.call.path or editor.parent(made.call.definition) is not editor.parent(method):
+        raise Unfit
+    if bound_names(statement) != {name} or not is_from_self(statement, name, made.call.definition):
+        raise Unfit
+    is_whole = all(node.leaf or node.site.statement is statement for node in ancestors([(ALWAYS, fault.link)]))
+    makes_leaf = any(node.leaf and node.site.statement is statement for node in schedule.graph().nodes)
+    calls = (called_name(part) for part in ast.walk(statement))
+    if not is_whole or makes_leaf or any(map(_DRAWS.match, calls)) or not isinstance(method, ast.FunctionDef):
+        raise Unfit
+    if editor.parent(statement) is not made.call.definition or read_names(statement) & bound_names(method):
+        raise Unfit
+    anchor = next(one for one in method.body if name in read_names(one))
+    summary = f"Compute `{name}` where it is used, so that each pass has a graph of its own."
+    return Plan(Strategy.RECOMPUTE, [editor.before(anchor, editor.copy(statement))], summary, (_DERIVED,))
+
+
 def _detach_state(revision: Revision, fault: SecondBackward) -> Plan:
     if Carried(revision, fault).is_known_by_absence:
         raise Unfit
@@ -199,7 +228,7 @@ def _reset(how: Callable[[Carried], Plan]) -> _Planner:
 _RESETS: Final = (Carried.variable_deleted, Carried.variable_reset, Carried.lists_emptied, Carried.attribute_reset)
 _PLANNERS: Final[dict[Kind, tuple[_Planner, ...]]] = {
     Kind.KEPT_STATE: (*map(_reset, _RESETS), _retain_sequence, _detach_stored, _detach_state),
-    Kind.HOISTED_GRAPH: (retain_graph, detach_carried, _recompute),
+    Kind.HOISTED_GRAPH: (retain_graph, detach_carried, _recompute, _rebuild_attribute),
     Kind.SHARED_GRAPH: (_use_fresh, one_backward, _detach_first, _detach_later, retain_graph, _recompute),
 }
 
