@@ -16,6 +16,7 @@ from bot.fixes.lines import Line, LineMap
 from bot.fixes.plan import Plan, Revision
 from bot.fixes.request import Refusal, Run
 from bot.fixes.search import patched_with
+from bot.fixes.training import second_backward
 from bot.fixes.verify import is_as_likely, is_worse
 from bot.fixes.writes import inference, leaves, overlap, views
 from bot.fixes.writes.advice import ADVICE, RENORM
@@ -24,12 +25,13 @@ from bot.source import SourceTree
 
 # Each is given its own error's fault, and gives plans in order of preference.
 PLANNERS: Final[dict[Error, Callable[[Revision, Any], Iterable[Plan]]]] = {
+    Error.SECOND_BACKWARD: second_backward.plans,
     Error.LEAF_WRITE: leaves.plans,
     Error.VIEW_WRITE: views.plans,
     Error.INFERENCE_TENSOR: inference.plans,
     Error.OVERLAPPING_WRITE: overlap.plans,
 }
-_ADVICE: Final[dict[Kind, str]] = {**ADVICE}
+_ADVICE: Final[dict[Kind, str]] = {**second_backward.ADVICE, **ADVICE}
 _DEPENDS: Final = "The right edit depends on what the code is meant to train."
 
 

@@ -112,6 +112,10 @@ class Strategy(StrEnum):
     CLONE_VIEW = "clone-view"  # where the view is taken
     ORDINARY_VIEW = "ordinary-view"
     CLONE_SOURCE = "clone-source"
+    RESET_CARRIED = "reset-carried"
+    USE_FRESH = "use-fresh"  # a new result is already there, and the loss reads the old one
+    ONE_BACKWARD = "one-backward"
+    RETAIN_GRAPH = "retain-graph"
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def print_diagnosis(
         for number, finding in enumerate(findings, 1):
             page.heading(f"suspect {number}", _claim(finding, "may overwrite"), "bold yellow")
             _print_finding(page, finding, diagnosis)
-        _print_tracer(page, diagnosis)
+        _print_tracer(page)
     else:
         _print_cause(page, findings[0], diagnosis)
     page.listing("What was run", wording.what_ran(findings, traced_here=traced_here))
@@ -146,14 +146,11 @@ def _print_unlocated(page: Page, diagnosis: Diagnosis) -> None:
     page.say(f"{summary} {wording.where_else(diagnosis)}".strip())
     page.listing("The commonest reasons", reasons)
     page.say(f"{advice.cause} {advice.change}")
-    _print_tracer(page, diagnosis)
+    _print_tracer(page)
     page.say(advice.why_now)
 
 
-def _print_tracer(page: Page, diagnosis: Diagnosis) -> None:
-    if not wording.is_overwritten_save(diagnosis):
-        page.say(wording.how_to_find(diagnosis))
-        return
+def _print_tracer(page: Page) -> None:
     page.say("**To find the line**, run your own command under the tracer:")
     page.block([Text("    inplace-doctor trace -- python train.py ARGS", "cyan")])
 

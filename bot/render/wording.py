@@ -135,16 +135,12 @@ def assurance(finding: Finding) -> str:
     return "It gives the intended values and gradients."
 
 
-def how_to_find(diagnosis: Diagnosis) -> str:
-    """For any error but the overwritten save, which has the tracer."""
-    if diagnosis.error is Error.SECOND_BACKWARD and "anomaly-mode" not in diagnosis.report.tried:
-        return (
-            "**To find the line**, run once with `torch.autograd.set_detect_anomaly(True)`. "
-            "It adds the traceback of the operation whose graph was freed."
-        )
-    if diagnosis.report.backward_frames:
-        return ""
-    return "**To find the line**, add the whole traceback as text, and the command that you ran."
+def what_the_tracer_names(diagnosis: Diagnosis) -> str:
+    if diagnosis.error is Error.SECOND_BACKWARD:
+        return "the earlier `backward()` and the line that carries or shares its graph"
+    if is_overwritten_save(diagnosis):
+        return "the line that saved the tensor and every line that overwrote it"
+    return "the line that fails and the line that made its tensor"
 
 
 def searched(diagnosis: Diagnosis) -> tuple[str, list[str]]:

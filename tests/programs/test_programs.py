@@ -35,7 +35,7 @@ def each(programs):
 def test_programs_cover_every_fault_kind():
     rules = load_rules()
     assert {rules[program.rule].kind for program in PROGRAMS} == {
-        rule.kind for rule in rules.values() if rule.kind.error is Error.OVERWRITTEN_SAVE and rule.strategies
+        rule.kind for rule in rules.values() if rule.kind.error is Error.OVERWRITTEN_SAVE
     }
 
 
