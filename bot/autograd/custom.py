@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from bot.autograd import graph, shapes, writes
-from bot.autograd.events import Restriction, Tensor
+from bot.autograd.events import Node, Restriction, Tensor
 from bot.autograd.recorder import Recorder, native
 from bot.engine import objects
 from bot.engine.guards import ALWAYS, NEVER
-from bot.engine.values import NONE, Args, Bound, Function, Keywords, Seq, Unknown, Value, constant
+from bot.engine.values import NONE, Args, Bound, Const, Function, Keywords, Seq, Unknown, Value, constant
 
 
 def _untracked(vm: Recorder, callee: Value, args: Args, keywords: Keywords) -> Value:
@@ -77,10 +77,33 @@ def _apply_function(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     return result
 
 
+@native("intrinsic.now")
+def _now(vm: Recorder, args: Args, keywords: Keywords) -> Value:
+    return Const(vm.tick())
+
+
+def _forget_weights(last: Node, start: int) -> None:
+    """The second computation reads the weights as they are by then, so a step before it raises nothing."""
+    pending, seen = [last], set()
+    while pending:
+        node = pending.pop()
+        if node.order > start and node not in seen:
+            seen.add(node)
+            pending += [parent for _, parent in node.parents]
+            for save in [one for one in node.saves if one.tensor.storage.role == "parameter"]:
+                if not any(write.order > save.order for write in save.tensor.storage.writes):
+                    node.saves.remove(save)
+                    save.tensor.storage.saves.remove(save)
+                    node.keeps_more = True
+
+
 @native("intrinsic.checkpointed")
 def _checkpointed(vm: Recorder, args: Args, keywords: Keywords) -> Value:
     """A checkpoint saves its inputs and computes all else again, so no op inside it has saved what it returns."""
-    inputs = [found for value in args[1:] if not isinstance(value, Seq) for found in graph.tensors_in(vm, value, False)]
+    start, returned, *arguments = args
+    inputs = [
+        found for value in arguments if not isinstance(value, Seq) for found in graph.tensors_in(vm, value, False)
+    ]
     given = {tensor.storage for _, tensor in inputs}
 
     def apart(value: Value) -> Value:
@@ -89,10 +112,11 @@ def _checkpointed(vm: Recorder, args: Args, keywords: Keywords) -> Value:
         inner = graph.node_of(vm, value) if isinstance(value, Tensor) and value.storage not in given else None
         if not isinstance(value, Tensor) or inner is None:
             return value
+        _forget_weights(inner, constant(start))
         result = graph.copy(vm, value, inner.name or "?")
         for guard, tensor in inputs if result.node else ():
             assert result.node is not None
             graph.save(vm, result.node, "custom", "input", tensor, guard)
         return result
 
-    return vm.spread(args[0], apart)
+    return vm.spread(returned, apart)

@@ -57,8 +57,14 @@ def _variant(vm: Recorder, name: str, args: Args, keywords: Keywords) -> Op | No
     if name in ("max", "min", "median"):
         is_other = second is not None and not _is_number(vm.likeliest(second))
         suffix = ".other" if is_other else ".dim" if second or "dim" in keywords or "axis" in keywords else ""
-    elif name == "pad":
-        suffix = f".{constant(vm.likeliest(argument(args, keywords, 2, 'mode')))}"
+    elif name in ("pad", "interpolate", "upsample"):
+        suffix = f".{constant(vm.likeliest(argument(args, keywords, 2 if name == 'pad' else 3, 'mode')))}"
+        return graph.op_named(vm, name.replace("upsample", "interpolate") + suffix) or graph.op_named(vm, name)
+    elif name == "ctc_loss" and not constant(argument(args, keywords, 6, "zero_infinity", Const(False)), True):
+        suffix = f".{constant(vm.likeliest(argument(args, keywords, 5, 'reduction')))}"
+    elif name.startswith("adaptive_avg_pool"):
+        size = plain(vm, argument(args, keywords, 1, "output_size"))
+        suffix = ".global" if size in (1, (1,), (1, 1), (1, 1, 1)) else ""
     elif second is not None and args and _is_number(args[0]):
         suffix = ".rscalar"
     elif second is not None and (_is_number(second) or (name == "pow" and not operators.is_foreign(vm, second))):
@@ -79,7 +85,7 @@ def call_op(
         args = [args[0], args[1] if is_packed else Seq(args[1:], "tuple", "*" not in keywords)]
     given = dict(zip(op.params, args, strict=False)) | keywords
     if "dropout" in name and "p" in op.params:
-        is_random = operators.truth(vm, given.get("training") or given.get("train") or TRUE)
+        is_random = operators.truth(vm, given.get("training") or given.get("train") or Const("alpha" not in name))
         has_rate = operators.compare(vm, ast.Gt(), given.get("p", TRUE), Const(0))
         run = partial(_by_flag, vm, op, given, args, form, is_operator)
         return vm.branch(vm.guards.both(is_random, has_rate), run, lambda: given.get("input") or Unknown())
@@ -257,7 +263,7 @@ def _shape(vm: Recorder, op: Op, operands: Operands, given: Keywords, args: Args
     if op.shape == "reduce":
         dim = arguments.get("dim", arguments.get("axis"))
         return shapes.reduced(parts[0], dim, arguments.get("keepdim", arguments.get("keepdims")))
-    rule = shapes.RULES.get("pad" if op.name.startswith("pad.") else op.name.removesuffix("_"))
+    rule = shapes.RULES.get(op.name.removesuffix("_")) or shapes.RULES.get(op.name.partition(".")[0])
     if rule is None:
         is_scalar = op.name.endswith(_REDUCES_TO_SCALAR) and arguments.get("reduction", "mean") in ("mean", "sum")
         return () if is_scalar and "reduce" not in arguments else shapes.ANY

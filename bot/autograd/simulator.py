@@ -21,7 +21,7 @@ from bot.autograd import (
     writes,
 )
 from bot.autograd.events import Load, Tensor, Trace
-from bot.autograd.libraries import configs, options, patterns, reflection, summaries
+from bot.autograd.libraries import configs, functional, options, patterns, reflection, summaries
 from bot.autograd.recorder import NATIVES, Recorder
 from bot.engine import imports, objects
 from bot.engine.machine import Finished
@@ -29,7 +29,19 @@ from bot.engine.values import Args, Const, Instance, Keywords, Native, PyModule,
 from bot.model.report import PASTED
 
 # Importing these fills the table of natives.
-_PROVIDERS: Final = (backward, configs, custom, modes, modules, optimizers, options, patterns, reflection, tensors)
+_PROVIDERS: Final = (
+    backward,
+    configs,
+    custom,
+    functional,
+    modes,
+    modules,
+    optimizers,
+    options,
+    patterns,
+    reflection,
+    tensors,
+)
 LIBRARIES: Final = frozenset({"torch", "numpy", "torchvision", "yaml"})
 NATIVES["intrinsic.store"] = objects.STORE
 

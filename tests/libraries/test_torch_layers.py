@@ -1,54 +1,73 @@
-"""Options of torch's own layers that change what is saved. The analysis has to fail where real torch does."""
+"""Holds the analysis to the installed torch on every public module and function of `torch.nn`."""
 
 import pytest
+from torch import nn
 
-from bot.autograd.context import Context
 from bot.doctor import diagnose
-from bot.faults.overwritten import find_faults
 from bot.report import parse_report
-from bot.search import entries
-from bot.search.runs import Runner
 from bot.source import SourceTree
-from tests.fixes.patching import script_in
-from tests.programs.runner import ERROR, run
+from tests.libraries import effects
+from tests.libraries.torch_calls import OTHER_CALLS, function_calls, module_calls, public_functions, public_modules
+from tests.programs.runner import ERROR
 
-START = """
-    from torch.utils.checkpoint import checkpoint
-
-    x = nn.Conv2d(2, 2, 1)(torch.randn(1, 2, 4, 4))
-    block = nn.Sequential(nn.Conv2d(2, 2, 1), nn.ReLU())
-    labels, weights = torch.zeros(1, 4, 4, dtype=torch.long), torch.ones(2)
-"""
-CASES = {
-    f"checkpoint, reentrant {mode}, {name}": (fails, f"y = checkpoint(block, x, use_reentrant={mode})\n{name} += 1")
-    for mode in (True, False)
-    for name, fails in (("x", True), ("y", False))
-} | {
-    f"convolution, {mode}": (mode != "circular", f"y = nn.Conv2d(2, 2, 3, 1, 1, padding_mode='{mode}')(x)\nx += 1")
-    for mode in ("zeros", "reflect", "replicate", "circular")
-} | {
-    f"embedding, {option}": (fails, f"""
-table = nn.Embedding.from_pretrained(torch.ones(3, 4){option})
-y = table(labels).sum() + x
-labels += 1""")
-    for option, fails in (("", False), (", freeze=False", True))
-} | {
-    "cross entropy's weights": (True, "y = nn.CrossEntropyLoss(weight=weights)(x, labels)\nweights *= 2"),
-    "negative likelihood's weights": (True, "y = nn.NLLLoss(weights)(x, labels)\nweights *= 2"),
-    "local response norm": (True, "y = nn.LocalResponseNorm(2)(x)\nx += 1"),
-    "reflection": (True, "y = nn.ReflectionPad2d(1)(x)\nx += 1"),
-    "zero padding": (False, "y = nn.ZeroPad2d(1)(x)\nx += 1"),
-}  # fmt: skip
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_the_analysis_fails_where_torch_does(name, tmp_path):
-    fails, body = CASES[name]
-    script = script_in(tmp_path, START, body, "\ny.sum().backward()\n")
-    trace = Runner(SourceTree.from_folder(tmp_path), Context()).run(entries.script(script.name))
+def by_name(reasons):
+    return {name: reason for reason, names in reasons.items() for name in names.split()}
 
-    assert (ERROR in run(script).stderr) == fails
-    assert any(not fault.guesses for fault in find_faults(trace)) == fails
+
+NOT_CALLED = by_name(
+    {
+        "a base class or container": "Module Container ModuleList ModuleDict ParameterList ParameterDict RNNBase "
+        "RNNCellBase",
+        "it takes no tensor": "assert_int_or_pair",
+        "it has no derivative": "native_channel_shuffle",
+        "it is made for low precision on a GPU": "grouped_mm scaled_mm scaled_grouped_mm",
+    }
+)
+# These have no summary, so whatever rests on them is marked as a guess.
+LEFT_OUT = by_name(
+    {
+        "it calls a function of the user's": "TripletMarginWithDistanceLoss triplet_margin_with_distance_loss",
+        "its graph depends on the labels or on chunking": "AdaptiveLogSoftmaxWithLoss LinearCrossEntropyLoss "
+        "linear_cross_entropy",
+        "it is rare, and has no row in the op table": "CrossMapLRN2d conv_tbc FractionalMaxPool2d FractionalMaxPool3d "
+        "fractional_max_pool2d fractional_max_pool3d fractional_max_pool2d_with_indices "
+        "fractional_max_pool3d_with_indices",
+    }
+)
+# Where the analysis knowingly differs, with the effects that only one of the two has.
+DIFFERENT = {
+    # Only the fused kernel saves a mask, and only one that it need not convert.
+    "F.scaled_dot_product_attention(x, second, third, attn_mask=mask)": {"saves mask"},
+    # Before any forward pass a state dict is an unknown value, which spares following every checkpoint that is loaded.
+    "nn.Linear(4, 4): layer.state_dict()['weight']": {"shares parameters", "gives a tuple"},
+}
+
+
+def disagreements(call):
+    for mode in ("train", "eval") if call.layer else ("train",):
+        real, ours = effects.in_torch(call, mode), effects.in_analysis(call, mode)
+        if real ^ ours.effects != DIFFERENT.get(str(call), set()):
+            yield f"{call} in {mode} mode: torch {sorted(real)}, the analysis {sorted(ours.effects)}"
+        if "shares x" in real and "writes x" not in real and not ours.may_hand_back:
+            yield f"{call} in {mode} mode hands back its input, which a patch's proof does not know"
+
+
+@pytest.mark.parametrize("name", [name for name in public_modules() + public_functions() if name not in NOT_CALLED])
+def test_the_analysis_has_the_effects_of_torch_with_every_option(name):
+    plain, *options = module_calls(name) if isinstance(getattr(nn, name, None), type) else function_calls(name)
+    if name in LEFT_OUT:
+        assert "unknown" in effects.in_analysis(plain, "train").effects
+    else:
+        calls = [plain, *filter(effects.is_accepted, options)]
+        assert [found for call in calls for found in disagreements(call)] == []
+
+
+@pytest.mark.parametrize("call", OTHER_CALLS, ids=str)
+def test_the_analysis_has_the_effects_of_torch_on_wrappers_and_special_arguments(call):
+    assert list(disagreements(call)) == []
 
 
 def test_a_function_that_only_anomaly_mode_leads_through_is_given_tracked_tensors(tmp_path):

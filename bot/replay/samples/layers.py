@@ -144,21 +144,22 @@ def _losses() -> Iterator[Sample]:
         **classes,
         weight=unit(3),
     )
-    yield from samples("multi_margin_loss", "input target p margin", **classes)
+    yield from samples("multi_margin_loss", "input target p margin weight", **classes, weight=unit(3))
     yield from samples("multilabel_margin_loss", f"input target {reduction}", input=X, target=index(2, 3))
     yield from samples("hinge_embedding_loss", f"input target margin {reduction}", input=X, target=signs(2, 3))
     ranked = f"input1 input2 target margin {reduction}"
     yield from samples("margin_ranking_loss", ranked, input1=X, input2=X, target=signs(2, 3))
     yield from samples("cosine_embedding_loss", ranked, input1=X, input2=X, target=signs(2))
     yield from samples("triplet_margin_loss", "anchor positive negative margin p", anchor=X, positive=X, negative=X)
-    yield from samples(
-        "ctc_loss",
-        "log_probs targets input_lengths target_lengths blank reduction",
-        log_probs=signed(4, 1, 3),
-        targets=Operand(((1, 2),), lambda values: values.long() + 1),
-        input_lengths=(4,),
-        target_lengths=(2,),
-    )
+    for name, options in (("ctc_loss", {}), ("ctc_loss.none", {"reduction": "none"})):
+        aligned: dict[str, Any] = {"input_lengths": (4,), "target_lengths": (2,), **options}
+        yield from samples(
+            name,
+            "log_probs targets input_lengths target_lengths blank reduction",
+            log_probs=signed(4, 1, 3),
+            targets=Operand(((1, 2),), lambda values: values.long() + 1),
+            **aligned,
+        )
 
 
 def _layer(kernel: str) -> Callable[..., Any]:
