@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+LIBRARIES_VENV ?= .cache/libraries-venv
 WORKERS ?= 2
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo install test lint format
+.PHONY: demo install test test-libraries lint format
 
 demo: $(VENV)/.installed
 	@$(BIN)/inplace-doctor diagnose demo/issue.md --repo demo/project
@@ -14,6 +15,9 @@ install: $(VENV)/.installed
 test: lint
 	$(BIN)/python tests/standin/fetch_openapi.py
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(PYTEST_ARGS)
+
+test-libraries: $(LIBRARIES_VENV)/.installed
+	$(LIBRARIES_VENV)/bin/pytest tests/libraries/test_real_libraries.py $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -37,3 +41,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --constraint constraints.txt --editable '.[torch,dev]'
 	@touch $@ $(VENV)/.installed
+
+# Apart from the other tests, which must pass without these libraries. The constraint keeps them from replacing torch.
+$(LIBRARIES_VENV)/.installed: pyproject.toml constraints.txt tests/libraries/requirements.txt
+	$(PYTHON) -m venv $(LIBRARIES_VENV)
+	$(LIBRARIES_VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt \
+		--requirement tests/libraries/requirements.txt --editable '.[torch]' pytest hypothesis
+	@touch $@

@@ -17,6 +17,7 @@ from bot.model.versions import Version
 PRINTS_CURRENT_NODE_SINCE: Final = (1, 10)
 _FUSES_LINEAR_BIAS_SINCE: Final = (2, 2)  # at every rank; before, it depends on the release and the rank
 _FUSES_CONVOLUTION_BIAS_SINCE: Final = (1, 11)
+_ITERATES_BY_UNBIND_SINCE: Final = (1, 7)  # before, `for row in tensor` took `tensor[i]`
 UNKNOWN_NODE: Final = "?"
 Interval = tuple[int, float]
 
@@ -117,6 +118,8 @@ def _forms(fault: OverwrittenSave, version: Version) -> list[tuple[str | None, S
     has_grad = has_grad or bool(tracked)
     if not is_current:
         own = [(name, shape) for name in _producer_names(save)]
+        if tensor.view_op == "unbind" and version < _ITERATES_BY_UNBIND_SINCE:
+            own.insert(0, ("SelectBackward0", shape))
     elif tensor.base is not None and has_grad and not tensor.detached:
         own = [("AsStridedBackward0", shape)]
     else:

@@ -2,10 +2,21 @@
 
 import runpy
 import sys
+from importlib.metadata import version
+from importlib.util import find_spec
 
 import pytest
+import torch
 
 from tests.libraries.cases import ERROR, SCRIPT, load_cases
+
+
+@pytest.fixture(scope="module", autouse=True)
+def torchvision_beside_a_cpu_torch():
+    """PyPI's torchvision then loads no kernels, and its import fails for want of these two. No program calls them."""
+    if find_spec("torchvision") and "+cpu" in version("torch") and "+cpu" not in version("torchvision"):
+        for name in ("nms", "qnms"):
+            torch.library.define(f"torchvision::{name}", "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
 
 
 def failure(case, folder, monkeypatch, *, faulty):
@@ -33,6 +44,7 @@ def failure(case, folder, monkeypatch, *, faulty):
 
 @pytest.mark.parametrize("case", list(load_cases()), ids=str)
 def test_torch_rejects_the_fault_and_accepts_the_near_miss(case, tmp_path, monkeypatch):
-    pytest.importorskip(case.library)
+    if find_spec(case.library) is None:  # one that is installed and cannot be imported fails
+        pytest.skip(f"{case.library} is not installed: `make test-libraries` runs those that can be")
     assert failure(case, tmp_path / "sound", monkeypatch, faulty=False) is None
     assert failure(case, tmp_path / "faulty", monkeypatch, faulty=True) == case.message

@@ -4,6 +4,7 @@ import pytest
 from torch import nn
 
 from bot.doctor import diagnose
+from bot.model.diagnosis import Verdict
 from bot.report import parse_report
 from bot.source import SourceTree
 from tests.libraries import effects
@@ -86,3 +87,20 @@ is output 0 of torch::autograd::CopySlices, is at version 1; expected version 0 
 """
     findings = diagnose(parse_report(report), SourceTree.from_folder(tmp_path)).findings
     assert [finding.write.line for finding in findings] == [8]
+
+
+def test_an_old_torch_names_a_row_of_a_loop_as_a_select():
+    program = b"""import torch
+layer = torch.nn.Linear(6, 2)
+optimizer = torch.optim.SGD(layer.parameters(), 0.1)
+penalty = sum(row.norm() for row in layer.weight)
+penalty.backward(retain_graph=True)
+optimizer.step()
+penalty.backward()
+"""
+    report = f"""I ran `python train.py` on torch 1.5.0.
+RuntimeError: one of the variables needed for gradient computation {ERROR}: [torch.FloatTensor [6]], which \
+is output 0 of SelectBackward, is at version 2; expected version 1 instead.
+"""
+    diagnosis = diagnose(parse_report(report), SourceTree.from_files({"train.py": program}))
+    assert (diagnosis.verdict, diagnosis.findings[0].write.line) == (Verdict.LOCATED, 6)
