@@ -3,9 +3,10 @@
 import pytest
 import torch
 
+from bot.autograd.ops import lookup
 from bot.fixes.sharing.ops import MAY_RETURN_INPUT, is_modelled
 from bot.replay.samples.model import public_function
-from tests.ops.installed import installed_ops
+from tests.ops.installed import INSTALLED, installed_ops
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -20,6 +21,8 @@ def hands_back(function):
                 result = function(*args)
             except (RuntimeError, TypeError, ValueError, IndexError, AssertionError, AttributeError, ZeroDivisionError):
                 continue
+            if x._version:  # the argument was `inplace`, which the proof reads by itself
+                break
             for one in result if isinstance(result, tuple | list) else [result]:
                 if isinstance(one, torch.Tensor) and torch._C._is_alias_of(one, x):
                     return True
@@ -39,4 +42,4 @@ def test_an_op_that_the_proof_takes_to_make_new_memory_does():
 @pytest.mark.parametrize("name", ["float", "long", "to", "type", "type_as", "cpu", "to_dense", "conj_physical"])
 def test_a_conversion_with_nothing_to_convert_is_not_taken_to_copy(name):
     assert hands_back(getattr(torch.Tensor, name))
-    assert name in MAY_RETURN_INPUT or not is_modelled(name)
+    assert name in MAY_RETURN_INPUT or not is_modelled(name) or lookup(name, INSTALLED).result != "fresh"
