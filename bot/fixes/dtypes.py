@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -78,7 +79,9 @@ def may_widen(revision: Revision, write: Write) -> bool:
         return True
     # Any script that imports the code may run it under autocast.
     tree, sites = revision.tree, [site for other in repeats if other.operands for site in other.site.stack()]
-    importers = re.compile(rb"(?m)^\s*(from|import) .*\b%s\b" % re.escape(PurePosixPath(write.site.path).stem.encode()))
+    importers = re.compile(
+        rb"(?m)^\s*(from|import) .*\b%s\b" % re.escape(os.fsencode(PurePosixPath(write.site.path).stem))
+    )
     switching = {path for path in tree.python_paths if _mixes_dtypes(tree.read(path))} if sites else set()
     is_switched = any(site.path in switching for site in sites)
     is_switched |= any(importers.search(tree.read(path)) for path in switching)

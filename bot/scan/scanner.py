@@ -22,7 +22,8 @@ def scan_tree(
     ignored = len(alarms.ignored)
     alarms, fixed = _mend(alarms, progress) if fix else (alarms, [])
     changed = sorted({change.path for finding in fixed if finding.fix for change in finding.fix.changes})
-    in_part = [(path, _NOT_PYTHON_3) for path in survey.repaired]
+    # The workers read the files, so this process has yet to meet the statements that were dropped.
+    in_part = [(path, _NOT_PYTHON_3) for path in survey.repaired if not tree.dropped_lines(path)]
     scan = Scan(
         options.torch,
         tuple(alarm for alarm, _ in alarms.found()),

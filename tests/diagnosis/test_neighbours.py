@@ -118,7 +118,7 @@ def test_an_answer_without_a_line_names_the_error_and_advises(capsys):
     print_diagnosis(diagnosis)
     for text in (" ".join(capsys.readouterr().out.split()), render_comment(diagnosis)):
         assert "`second-backward`" in text and "state.detach()" in text and "trace -- python train.py" in text
-        assert "tracer" not in text
+        assert "overwrote" not in text
     answer = json.loads(render_json(diagnosis))
     assert (answer["error"], answer["verdict"], answer["report"]["shape"]) == ("second-backward", "unlocated", None)
 

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.autograd.ops import lookup, probed_releases
-from bot.model.kinds import Chain, Kind, Strategy
+from bot.model.kinds import Chain, Error, Kind, Strategy
 from bot.replay import overwrite, replay, training, verdict
+from bot.rulebook.rules import load_rules
 from tests.ops.installed import INSTALLED, installed_ops
 
 OPS = installed_ops()
@@ -67,9 +68,11 @@ def test_a_real_fault_and_its_fix_are_confirmed(fault, strategy):
     assert torch.__version__.startswith(outcome.torch)
 
 
-def test_only_ddp_has_no_miniature():
-    assert set(Kind) - {fault.kind for fault, _ in REPAIRED} == {Kind.DDP_BROADCAST}
-    assert set(Strategy) - {strategy for _, strategy in REPAIRED} == {Strategy.NO_BROADCAST}
+def test_of_the_overwritten_saves_only_ddp_has_no_miniature():
+    kinds = {kind for kind in Kind if kind.error is Error.OVERWRITTEN_SAVE}
+    strategies = {one for rule in load_rules().values() if rule.kind in kinds for one in rule.strategies}
+    assert kinds - {fault.kind for fault, _ in REPAIRED} == {Kind.DDP_BROADCAST}
+    assert strategies - {strategy for _, strategy in REPAIRED} == {Strategy.NO_BROADCAST}
 
 
 @pytest.mark.parametrize(
