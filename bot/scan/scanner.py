@@ -10,7 +10,7 @@ from bot.scan.alarms import Alarms
 from bot.scan.survey import Survey
 from bot.source import SourceTree
 
-_NOT_PYTHON_3 = "it is not valid Python 3, so only the statements that could be recovered were scanned"
+_NOT_PYTHON_3 = "this Python cannot parse it as it is, so it was scanned in a repaired form"
 
 
 def scan_tree(
