@@ -33,6 +33,7 @@ WITHOUT_ANALYSIS = "import bot.trace.candidates as c; c.read_candidates = lambda
 OUTCOMES = {
     "verified: identical": "identical",
     "verified: different": "different as described",
+    "verified: the run trains on": "trains on",
     "not comparable": "not comparable",
     "ended without the in-place error": "does not fail",
 }
@@ -41,6 +42,8 @@ OUTCOMES = {
 def subjects():
     yield from ((program.name, program.files, program.references) for program in PROGRAMS)
     for script in sorted(ROOT.glob("rules/*/broken.py")):
+        if b".backward(" not in script.read_bytes():
+            continue  # it trains nothing, so no rerun could bear a patch out
         yield f"rule-{script.parent.name}", {"program.py": script.read_bytes()}, []
 
 
@@ -101,7 +104,7 @@ def main():
             tally[outcome] += 1
             runs += count
             print(f"{name:40} {outcome:25} {count:2} runs {seconds:5.0f} s", flush=True)
-            if outcome not in ("identical", "different as described", "does not fail"):
+            if outcome not in ("identical", "different as described", "trains on", "does not fail"):
                 print(done.stderr, done.stdout, flush=True)
     print(dict(tally), f"in {runs} runs")
     return any("WRONG" in outcome or "UNLIKE" in outcome for outcome in tally) or (
