@@ -159,6 +159,10 @@ def _condition(vm: Machine, statement: ast.If) -> Guard:
     return guard
 
 
+def _also_run(vm: Machine) -> list[int]:
+    return [line for path, line in vm.hints.also_run if path == vm.frame.call.path]
+
+
 def _starts_with_constant(test: ast.expr) -> bool:
     """`if False:` and `if 0 and ready:` switch code off for good."""
     return _starts_with_constant(test.values[0]) if isinstance(test, ast.BoolOp) else isinstance(test, ast.Constant)
@@ -167,7 +171,7 @@ def _starts_with_constant(test: ast.expr) -> bool:
 def _opened(vm: Machine, statement: ast.If, holds: Guard) -> Guard:
     """People edit constants too. An arm that they close is opened if it holds a line that the run must get to."""
     path, (file, line) = vm.frame.call.path, vm.hints.insisted
-    optional = [at for where, at in vm.hints.also_run if where == path]
+    optional = _also_run(vm)
     lines = [*vm.shown_lines(path), *optional, *[line] * (file == path)]
     closed = (
         statement.orelse
@@ -221,8 +225,7 @@ def _if(vm: Machine, statement: ast.If) -> None:
     limit = guards.cost(vm.frame.entry if vm.tolerance < costs.OVERRIDE else ALWAYS) + costs.DEEPEST
     for arm, body in ((taken, statement.body), (skipped, statement.orelse)):
         vm.path = arm
-        is_wanted = _spans(body, [line for path, line in vm.hints.also_run if path == vm.frame.call.path])
-        if body and (is_wanted or guards.cost(arm) <= max(limit, guards.cost(outer) + costs.DATA)):
+        if body and (guards.cost(arm) <= max(limit, guards.cost(outer) + costs.DATA) or _spans(body, _also_run(vm))):
             run_block(vm, body)
         ends = guards.either(ends, vm.path)
     vm.continue_on(ends, outer)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Final, NamedTuple
 
-from bot import limits
 from bot.autograd.context import Variant
 from bot.autograd.events import Trace
 from bot.faults.checkers import CHECKERS, AnyFault, faults_in
@@ -15,7 +14,7 @@ from bot.fixes.edits import Unfit
 from bot.fixes.lines import Line, LineMap
 from bot.fixes.plan import Plan, Revision
 from bot.fixes.request import Refusal, Run
-from bot.fixes.search import patched_with
+from bot.fixes.search import affordable_analyses, by_preference, patched_with
 from bot.fixes.training import second_backward
 from bot.fixes.verify import is_as_likely, is_worse
 from bot.fixes.writes import inference, leaves, overlap, views
@@ -48,14 +47,11 @@ def refusal_for(fault: Misuse) -> Refusal:
 
 
 def _plans(revision: Revision, fault: Misuse) -> Iterator[Plan]:
-    last_resorts = []
-    with suppress(Unfit):
-        for plan in PLANNERS[fault.error](revision, fault) if fault.error in PLANNERS else ():
-            if plan.is_last_resort:
-                last_resorts.append(plan)
-            else:
-                yield plan
-    yield from last_resorts
+    def fitting() -> Iterator[Plan]:
+        with suppress(Unfit):
+            yield from PLANNERS[fault.error](revision, fault) if fault.error in PLANNERS else ()
+
+    return by_preference(fitting())
 
 
 def _with_others(revision: Revision, plan: Plan, fault: Misuse, others: Sequence[Misuse]) -> list[Plan]:
@@ -86,7 +82,7 @@ def mend(run: Run, variant: Variant, fault: Misuse, others: Sequence[Misuse]) ->
     revision = Revision(tree, before, run.torch, run.torch_is_stated, opened)
     ours = (fault.error, fault.site.key)
     known = {(one.error, one.site.key) for one in faults_in(before, CHECKERS)} - {ours}
-    analyses = min(limits.PATCH_RERUNS, max(limits.PATCH_STEPS // (before.steps + 1), 2))
+    analyses = affordable_analyses(before)
     for plan in _plans(revision, fault):
         together = _with_others(revision, plan, fault, others)
         for plans in [together, [plan]] if together[1:] else [together]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Final, NamedTuple
 
 from bot import limits
@@ -42,18 +43,28 @@ class Patched(NamedTuple):
     remaining: list[OverwrittenSave]
 
 
-def _plans(revision: Revision, fault: OverwrittenSave, strategies: Sequence[Strategy]) -> Iterator[Plan]:
+def by_preference(plans: Iterable[Plan]) -> Iterator[Plan]:
+    """Last resorts go to the end. No plan is made before it is needed."""
     last_resorts = []
-    for strategy in strategies:
-        try:
-            plan = _STRATEGIES[strategy](revision, fault)
-        except Unfit:
-            continue
+    for plan in plans:
         if plan.is_last_resort:
             last_resorts.append(plan)
         else:
             yield plan
     yield from last_resorts
+
+
+def affordable_analyses(trace: Trace) -> int:
+    return min(limits.PATCH_RERUNS, max(limits.PATCH_STEPS // (trace.steps + 1), 2))
+
+
+def _plans(revision: Revision, fault: OverwrittenSave, strategies: Sequence[Strategy]) -> Iterator[Plan]:
+    def fitting() -> Iterator[Plan]:
+        for strategy in strategies:
+            with suppress(Unfit):
+                yield _STRATEGIES[strategy](revision, fault)
+
+    return by_preference(fitting())
 
 
 def _is_covered(fault: OverwrittenSave, by: OverwrittenSave, plan: Plan) -> bool:
@@ -126,7 +137,7 @@ class Search:
         old = {before.key_of(fault) for fault in state.remaining}
         incomplete = None
         for plan in _plans(revision, first, self._strategies(first)):
-            if self.analyses >= min(limits.PATCH_RERUNS, max(limits.PATCH_STEPS // (first.trace.steps + 1), 2)):
+            if self.analyses >= affordable_analyses(first.trace):
                 break
             plans = self._with_others(revision, first, plan, others)
             tree = patched_with(state.tree, plans)
