@@ -18,16 +18,24 @@ if TYPE_CHECKING:
 
 
 def diagnose(
-    report: Report, tree: SourceTree | None, *, replay: bool = False, errors: Iterable[str] = ALL_ERRORS
+    report: Report,
+    tree: SourceTree | None,
+    *,
+    replay: bool = False,
+    errors: Iterable[str] = ALL_ERRORS,
+    withdrawn: Iterable[str] = (),
 ) -> Diagnosis:
-    """Answer a report on one of `errors`. Without a tree, only the message and any pasted code are read."""
+    """Answer a report on one of `errors`. Without a tree, only the message and any pasted code are read.
+
+    `withdrawn` holds the `line_id` of earlier findings whose lines are not to be blamed again.
+    """
     wanted = _errors_named(errors)
     if report.error is None or report.error.kind not in wanted:
         return Diagnosis(Verdict.NOT_DETECTED, report, excluded=report.detected)
     from bot.diagnosis.answer import answer
 
     try:
-        return answer(report, tree or SourceTree.from_files({}), replay)
+        return answer(report, tree or SourceTree.from_files({}), replay, frozenset(withdrawn))
     except Exception as error:
         return Diagnosis(Verdict.UNLOCATED, report, limits=(*report.limits, *internal_errors([gap_for(error)])))
 

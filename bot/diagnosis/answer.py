@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from bot.diagnosis.dependency import with_dependency, with_own_fix
 from bot.diagnosis.findings import finding_of, places_of, with_fix
+from bot.diagnosis.line_ids import id_of, lines_with
 from bot.diagnosis.pasted import corrected_code, with_pasted_code
 from bot.diagnosis.raised import raised_findings
 from bot.diagnosis.replaying import chain_of
@@ -71,18 +72,22 @@ def _is_where_raised(candidate: Candidate) -> bool:
     return any(map(candidate.evidence.has, shown)) and not candidate.evidence.contradictions
 
 
-def _conclude(inquiry: Inquiry, with_replay: bool) -> tuple[Verdict, list[Finding]]:
+def _conclude(
+    inquiry: Inquiry, with_replay: bool, may_blame: Callable[[Finding], bool]
+) -> tuple[Verdict, list[Finding]]:
     inquiry.explore()
     search, clues = inquiry.search, inquiry.clues
-    verdict, causes = judge(
-        causes_of(search, shortlist(search, inquiry.candidates, clues)), inquiry.has_unchecked_rivals
-    )
+    ranked = causes_of(search, shortlist(search, inquiry.candidates, clues))
+    verdict, causes = judge(ranked, inquiry.has_unchecked_rivals)
     is_borne_out = verdict is Verdict.LOCATED and is_traced(causes[0].candidate.fault, clues)
     is_settled = verdict is Verdict.IN_REPORT or (verdict is Verdict.LOCATED and not clues.backward_frames)
     is_settled |= bool(causes) and _is_where_raised(causes[0].candidate)
     traced = None if is_borne_out else traced_finding(inquiry.tree, clues.report, clues)
-    if not is_settled and not traced and (raised := raised_findings(inquiry))[1]:
-        return raised
+    traced = traced if traced and may_blame(traced) else None
+    if not is_settled and not traced:
+        by_traceback, raised = raised_findings(inquiry)
+        if raised := list(filter(may_blame, raised)):
+            return Verdict.SUSPECTS if inquiry.withdrawn else by_traceback, raised
     if traced:
         rivals = [cause for cause in causes if disputes_trace(cause.candidate, clues)]
         if rivals:  # the block may be forged, or come from another revision
@@ -97,14 +102,35 @@ def _conclude(inquiry: Inquiry, with_replay: bool) -> tuple[Verdict, list[Findin
     if with_replay:
         finding = _with_replay(clues, best, finding)
     if finding.replay is None or finding.replay.status != "contradicted":
+        if inquiry.withdrawn and not is_borne_out:  # that a likelier line was rejected is no evidence for this one
+            others = judge(ranked, rivals_unchecked=True)[1][1:]
+            return Verdict.SUSPECTS, [finding, *(_finding(inquiry, cause) for cause in others)]
         return verdict, [finding]
     return (Verdict.SUSPECTS, [finding]) if verdict is Verdict.LOCATED else (Verdict.UNLOCATED, [])
 
 
-def answer(report: Report, tree: SourceTree, with_replay: bool) -> Diagnosis:
-    clues = clues_of(report, tree)
-    inquiry = Inquiry(with_pasted_code(tree, report), clues)
-    verdict, findings = blame_package(tree, report, *_conclude(inquiry, with_replay))
+def answer(report: Report, tree: SourceTree, with_replay: bool, withdrawn: frozenset[str] = frozenset()) -> Diagnosis:
+    """The search is repeated without the withdrawn lines only if it blames one, so they weaken no other answer."""
+    clues, source = clues_of(report, tree), with_pasted_code(tree, report)
+    diagnosis = _answer(Inquiry(source, clues), tree, with_replay, frozenset())
+    blamed = [diagnosis.pasted.finding] if diagnosis.pasted else diagnosis.findings
+    places = lines_with(source, withdrawn)
+    if rejected := [finding.write for finding in blamed if finding.line_id in withdrawn]:
+        places |= {(place.path, place.line): place for place in rejected if not place.code}  # in an unread package
+        diagnosis = _answer(Inquiry(source, clues, places), tree, with_replay, withdrawn)
+    return replace(diagnosis, withdrawn=tuple(places.values()))
+
+
+def _answer(inquiry: Inquiry, tree: SourceTree, with_replay: bool, withdrawn: frozenset[str]) -> Diagnosis:
+    def may_blame(finding: Finding) -> bool:
+        return not withdrawn or id_of(inquiry.tree, finding.write) not in withdrawn
+
+    clues, report = inquiry.clues, inquiry.clues.report
+    concluded = _conclude(inquiry, with_replay, may_blame)
+    verdict, findings = blame_package(tree, report, *concluded)
+    if not all(map(may_blame, findings)):
+        verdict, findings = concluded
+    findings = [replace(finding, line_id=id_of(inquiry.tree, finding.write)) for finding in findings]
     is_partial = inquiry.is_partial and verdict in (Verdict.SUSPECTS, Verdict.UNLOCATED)
     limits = (*report.limits, *tree.limits, *[_PARTIAL] * is_partial, *internal_errors(inquiry.search.gaps))
     diagnosis = Diagnosis(verdict, report, limits=limits, coverage=inquiry.coverage(), unreadable=tree.unreadable)

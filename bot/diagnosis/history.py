@@ -33,8 +33,8 @@ def recent_releases(tags: Sequence[str]) -> list[str]:
 
 
 def may_be_fixed(current: Diagnosis) -> bool:
-    """Whether releases are worth listing at all."""
-    return current.verdict in (Verdict.UNLOCATED, Verdict.SUSPECTS)
+    """Whether releases are worth listing at all. A release could bring back the blame for a withdrawn line."""
+    return current.verdict in (Verdict.UNLOCATED, Verdict.SUSPECTS) and not current.withdrawn
 
 
 def check_releases(

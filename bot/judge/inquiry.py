@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -53,7 +53,8 @@ def _weight(found: Iterable[Sign]) -> float:
 
 
 class Inquiry(Guide):
-    def __init__(self, tree: SourceTree, clues: Clues) -> None:
+    def __init__(self, tree: SourceTree, clues: Clues, withdrawn: Container[tuple[str, int]] = ()) -> None:
+        self.withdrawn = withdrawn  # lines that are no candidates, and so end no search
         self.tree, self.clues, self._error = tree, clues, clues.report.error or ErrorMessage()
         self.search = Search(tree, clues.context, self, limits.SEARCH_STEPS)
         self.reach = Reach(self.search.outline, clues)
@@ -62,7 +63,9 @@ class Inquiry(Guide):
         self._wanted: set[str] = set()
 
     def _weigh(self, faults: list[AnyFault], entry: Entry) -> list[Candidate]:
-        weighed = (weigh(fault, entry, self.clues, self.reach) for fault in faults)
+        weighed = (
+            weigh(fault, entry, self.clues, self.reach) for fault in faults if fault.site.key not in self.withdrawn
+        )
         fitting = (one for one in weighed if one.evidence.against < signs.RULED_OUT)
         return [one for one in fitting if one.fault.site.path != PASTED or not is_quoted(self.tree, one.fault)]
 

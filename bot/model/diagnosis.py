@@ -106,6 +106,7 @@ class Finding:
     against: tuple[str, ...] = ()  # what in the report contradicts it, in our own words
     if_called: str | None = None  # the reporter's script is not shown, and would have to call this: repository text
     dependency: Dependency | None = None
+    line_id: str = ""  # names the write's line, also after it has moved
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ class Diagnosis:
     limits: tuple[str, ...] = ()  # budgets and limits that made this a partial answer, in our own words
     coverage: Coverage = field(default_factory=Coverage)
     excluded: bool = False  # for "not-detected": the report has an error, but not one that was asked for
+    withdrawn: tuple[Place, ...] = ()  # the lines that were not to be blamed, as far as the source still has them
+    checked: LineCheck | None = None  # in place of a verdict, where the question was about one line
 
     @property
     def error(self) -> Error | None:
@@ -147,3 +150,12 @@ class Explanation:
     finding: Finding | None = None
     predicted: str | None = None  # the details of the message that it would raise
     fits: bool | None = None  # whether that agrees with a report, if one was given
+
+
+@dataclass(frozen=True)
+class LineCheck:
+    """What became of a path and a line that someone typed."""
+
+    files: tuple[str, ...]  # those that the path can mean
+    lines: int = 0  # how many the file has, if there is just one
+    explanation: Explanation | None = None  # None: there is no such line
