@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import jinja2
 
-from bot.model.diagnosis import Diagnosis, Finding, Place
+from bot.model.diagnosis import Diagnosis, Explanation, Finding, Place
 from bot.model.kinds import Error
 from bot.model.packages import is_installed
 from bot.model.report import PASTED, Report
@@ -23,6 +23,7 @@ Permalink = Callable[[str, int, int], str]  # path, first line, last line
 
 # GitHub refuses more than 65,536 characters, and the App adds its marker.
 MAX_LENGTH = 60_000
+_MAX_CHECK_LENGTH = 10_000
 _MAX_URL = 1_000
 _EXCERPT_LINES = 4
 _TITLES = {
@@ -51,10 +52,11 @@ def render_comment(
     *,
     notes: Sequence[str] = (),
     tracer_url: str | None = None,
+    tracer_needs_login: bool = False,
 ) -> str:
     """The comment, without the App's marker; empty when the report is about no error that is answered.
 
-    `notes` are the App's own Markdown sentences. `tracer_url` is where it serves the tracer's one file.
+    `notes` are the App's own Markdown sentences. `tracer_url` is where the tracer's one file is served.
     For `already-fixed`, `permalink` must point into `diagnosis.faulty_release`.
     """
     if diagnosis.excluded or not diagnosis.report.detected:
@@ -68,7 +70,22 @@ def render_comment(
         tried=diagnosis.report.tried,
         notes=notes,
         tracer_url=tracer_url and escape.url(tracer_url),
+        tracer_needs_login=tracer_needs_login,
     )
+
+
+def render_line_check(
+    explanation: Explanation, permalink: Permalink, tried: frozenset[str], notes: Sequence[str] = ()
+) -> str:
+    """What `explain` says, to stand below an answer."""
+    place = Place(explanation.path, explanation.line, explanation.line, "", "")
+    values = {"explanation": explanation, "place": place, "tried": tried, "notes": notes}
+    return _render("line-check", _Links(permalink), _MAX_CHECK_LENGTH, **values)
+
+
+def name_of(place: Place) -> str:
+    """As an answer's first sentence has it, less the link."""
+    return _Links(None)(place)
 
 
 def render_nothing_to_read(report: Report) -> str:
@@ -99,11 +116,11 @@ class _Links(NamedTuple):
         return f"[{label}]({address})" if 0 < len(address) <= _MAX_URL else label
 
 
-def _render(name: str, link: _Links, **values: object) -> str:
+def _render(name: str, link: _Links, limit: int = MAX_LENGTH, /, **values: object) -> str:
     template = _environment().get_template(f"{name}.md.j2")
     for room in _ROOMS:
         text = template.render(link=link, room=room, **values).strip() + "\n"
-        if len(text) <= MAX_LENGTH:
+        if len(text) <= limit:
             break
     return text
 
@@ -159,5 +176,5 @@ def _environment() -> jinja2.Environment:
         fenced_within=_fenced_within,
     )
     environment.tests["verbatim"] = lambda text: escape.inert(text) == text
-    environment.globals["wording"] = wording
+    environment.globals.update(wording=wording, pasted=PASTED)
     return environment

@@ -43,9 +43,12 @@ def print_diagnosis(
         page.heading("suspects", "reading the source did not settle which line causes this.", "bold yellow")
         page.say(wording.error_name(diagnosis))
         page.say(wording.where_else(diagnosis))
-        for number, finding in enumerate(findings, 1):
+        own, shared = wording.advice_for_suspects(findings, diagnosis.report.tried)
+        for number, (finding, advice) in enumerate(zip(findings, own, strict=True), 1):
             page.heading(f"suspect {number}", _claim(finding, "may overwrite"), "bold yellow")
-            _print_finding(page, finding, diagnosis)
+            _print_finding(page, finding, diagnosis, advice)
+        for heading, advice in shared:
+            page.say(f"**{heading}:** {advice.cause} {advice.change}")
         _print_tracer(page)
     else:
         _print_cause(page, findings[0], diagnosis)
@@ -122,11 +125,10 @@ def _print_cause(page: Page, finding: Finding, diagnosis: Diagnosis) -> None:
         page.heading(diagnosis.verdict.value, _claim(finding), "bold red")
         page.say(wording.error_name(diagnosis))
         page.say(wording.otherwise(finding))
-    _print_finding(page, finding, diagnosis)
+    _print_finding(page, finding, diagnosis, wording.advice_for(finding, diagnosis.report.tried))
 
 
-def _print_finding(page: Page, finding: Finding, diagnosis: Diagnosis) -> None:
-    advice = wording.advice_for(finding, diagnosis.report.tried, likely=diagnosis.verdict is Verdict.SUSPECTS)
+def _print_finding(page: Page, finding: Finding, diagnosis: Diagnosis, advice: wording.Advice) -> None:
     page.say(wording.doubts(finding))
     _print_frames(page, finding, advice)
     if diagnosis.verdict is not Verdict.ALREADY_FIXED:

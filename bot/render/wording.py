@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from bot.model.diagnosis import Dependency, Diagnosis, Finding, Place, Verdict
 from bot.model.kinds import Error
 from bot.model.outcomes import Coverage, Outcome
+from bot.model.report import Report
 from bot.render.escape import code, prose
 from bot.rulebook.rule import Explanation, Roles
 from bot.rulebook.rules import explain, load_rules, rule_for_report
@@ -40,7 +41,17 @@ _OUTCOMES = {
     Outcome.UNKNOWN: "not settled",
     Outcome.UNCHECKED: "not checked",
 }
+CHECKED = {
+    Outcome.CONFIRMED: "confirmed, it can fail",
+    Outcome.LATENT: "latent, it depends on the caller",
+    Outcome.REFUTED: "refuted",
+    Outcome.UNKNOWN: "unknown, reading did not settle it",
+    Outcome.UNCHECKED: "unknown, reading did not settle it",
+    Outcome.NOT_A_WRITE: "not a write",
+}
 _MOST_REASONS = 2
+_SHELL_WORD = re.compile(r"[\w./=:,+-]+", re.ASCII)  # means nothing more to any shell
+_LONGEST_COMMAND = 300
 _NEEDS_NO_WRITE = (Error.SECOND_BACKWARD, Error.INFERENCE_TENSOR)
 _TRACED_CAUSE = "The package changes a tensor in place after autograd has saved it, so `backward()` finds other values."
 _WAY_ROUND = (
@@ -72,6 +83,26 @@ def advice_for(finding: Finding, tried: frozenset[str] = frozenset(), *, likely:
         is_read = finding.facts.writer is not None
         return Advice(text.cause, change, text.why_now) if is_read else Advice(_TRACED_CAUSE, change, "")
     return Advice(text.cause, without_tried(text.change, tried), text.why_now)
+
+
+def advice_for_suspects(
+    findings: Sequence[Finding], tried: frozenset[str]
+) -> tuple[list[Advice], list[tuple[str, Advice]]]:
+    """What is left to say of each, and what several share, with a heading that names them."""
+    every = [advice_for(finding, tried, likely=True) for finding in findings]
+    every = [one._replace(change="") if finding.fix else one for finding, one in zip(findings, every, strict=True)]
+    own, shared = list(every), dict[tuple[int, ...], Advice]()
+    for part in ("cause", "change"):
+        texts = [getattr(advice, part) for advice in every]
+        for index, text in enumerate(texts):
+            numbers = tuple(number for number, other in enumerate(texts, 1) if other == text)
+            if text and len(numbers) > 1:
+                own[index] = own[index]._replace(**{part: ""})
+                shared[numbers] = shared.get(numbers, Advice("", "", ""))._replace(**{part: text})
+    return own, [
+        ("For each suspect" if len(numbers) == len(every) else f"For suspects {numbers[0]} and {numbers[1]}", advice)
+        for numbers, advice in shared.items()
+    ]
 
 
 def general_advice(diagnosis: Diagnosis) -> Advice:
@@ -143,9 +174,25 @@ def what_the_tracer_names(diagnosis: Diagnosis) -> str:
     return "the line that fails and the line that made its tensor"
 
 
+def failing_command(report: Report) -> str:
+    """The reporter's command, or else their script. People paste it into a shell, so it has plain words only."""
+    outermost = [frame.path for frame in report.backward_frames[:1] if frame.function == "<module>"]
+    started = [path.rpartition("/")[2] for path in outermost]
+    # People give the command that works beside the one that fails.
+    commands = sorted(filter(None, report.commands), key=lambda one: one[0].rpartition("/")[2] not in started)
+    scripts = [(path.rpartition("/")[2] if re.match(r"/|\w:", path) else path,) for path in outermost]
+    for script, *arguments in (*commands[:1], *scripts):
+        runner = {"py": "python", "sh": "bash"}.get(script.rpartition(".")[2])
+        words = [script, *arguments]
+        is_plain = all(map(_SHELL_WORD.fullmatch, words)) and not script.startswith("-")
+        if runner and is_plain and len(" ".join(words)) <= _LONGEST_COMMAND:
+            return " ".join([runner, *words])
+    return "python train.py"
+
+
 def searched(diagnosis: Diagnosis) -> tuple[str, list[str]]:
     """The accounting of writes, for an error that a write causes."""
-    return ("", []) if diagnosis.error in _NEEDS_NO_WRITE else accounting(diagnosis.coverage)
+    return ("", []) if diagnosis.error in _NEEDS_NO_WRITE else accounting(diagnosis.coverage, bool(diagnosis.withdrawn))
 
 
 def where_else(diagnosis: Diagnosis) -> str:
@@ -220,11 +267,14 @@ def doubts(finding: Finding) -> str:
     return f"{needs} {against}".strip()
 
 
-def accounting(coverage: Coverage) -> tuple[str, list[str]]:
+def accounting(coverage: Coverage, has_withdrawn: bool = False) -> tuple[str, list[str]]:
     """What was ruled out and what could not be seen: a sentence, and the commonest reasons."""
     if not coverage.writes:
         return "", []
-    counts = [(coverage.count(outcome), outcome, phrase) for outcome, phrase in _OUTCOMES.items()]
+    phrases = _OUTCOMES | (
+        {Outcome.CONFIRMED: "able to fail, but withdrawn or not as reported"} if has_withdrawn else {}
+    )
+    counts = [(coverage.count(outcome), outcome, phrase) for outcome, phrase in phrases.items()]
     lines = "1 line may" if coverage.writes == 1 else f"{coverage.writes:,} lines may"
     parts = ", ".join(f"{count:,} {phrase}" for count, _, phrase in counts if count)
     reasons = [

@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from bot.model.diagnosis import Place, Replay, Verdict
+from bot.model.diagnosis import Explanation, Place, Replay, Verdict
+from bot.model.gaps import Gap, GapKind
+from bot.model.outcomes import Outcome, Ruling
 from bot.render.json import render_json
-from bot.render.markdown import render_comment, render_pull_request
+from bot.render.markdown import render_comment, render_line_check, render_pull_request
 from bot.render.terminal import print_diagnosis
 from tests.render.samples import FINDING, REVIEW, in_every_verdict, permalink
 
@@ -80,6 +82,19 @@ def test_a_comment_keeps_its_structure(link, path, code, phrase, verdict):
     assert structure(comment) == structure(plain)
     assert "<!--" not in comment
     assert not has_controls(comment)
+
+
+@SEEDED
+@given(TEXT, TEXT, TEXT)
+def test_a_line_check_keeps_its_structure(path, code, phrase):
+    def check(path, code, phrase):
+        ruling = Ruling(Outcome.CONFIRMED, f"a {phrase}", (Gap(GapKind.LIMIT, f"a {phrase}", path, 3),))
+        finding = replace(finding_with(path, code, phrase), if_called=path, against=(f"a {phrase}",))
+        return render_line_check(Explanation(f"p{path}", 4, ruling, finding, phrase, True), permalink, frozenset())
+
+    reply = check(path, code, phrase)
+    assert structure(reply) == structure(check("a", "b", "c"))
+    assert "<!--" not in reply and not has_controls(reply)
 
 
 @SEEDED

@@ -1,11 +1,14 @@
+import io
 from dataclasses import replace
 
 import pytest
+from rich.console import Console
 
 from bot.model.diagnosis import Diagnosis, Facts, Replay, Verdict
-from bot.model.report import Report
+from bot.model.report import Frame, Report
 from bot.render.markdown import render_comment, render_nothing_to_read, render_pull_request
-from bot.render.wording import without_tried
+from bot.render.terminal import print_diagnosis
+from bot.render.wording import advice_for, without_tried
 from bot.rulebook.rules import load_rules
 from tests.render.samples import DIFF, FINDING, FIX, FIXED, REPORT, REVIEW, in_every_verdict, located, permalink, place
 
@@ -71,12 +74,50 @@ def test_suspects_are_not_stated_as_fact():
     assert "```diff" not in comment.partition("<details>")[0]
 
 
+def test_what_suspects_share_is_said_once():
+    bare = replace(FINDING, fix=None)
+    other = replace(bare, rule="step-before-backward", facts=Facts("linear", "weight", "step()"))
+    shared, own = (advice_for(finding, likely=True) for finding in (bare, other))
+    for findings, heading in (((bare,) * 3, "For each suspect"), ((bare, other, bare), "For suspects 1 and 3")):
+        diagnosis, terminal = Diagnosis(Verdict.SUSPECTS, REPORT, findings), io.StringIO()
+        print_diagnosis(diagnosis, Console(file=terminal, color_system=None))
+        for text in (render_comment(diagnosis), " ".join(terminal.getvalue().split())):
+            assert text.count(shared.cause) == text.count(shared.change) == text.count(heading) == 1
+            assert text.count(own.cause) == text.count(own.change) == (other in findings)
+    alone = render_comment(Diagnosis(Verdict.SUSPECTS, REPORT, (bare,)))
+    assert shared.cause in alone and shared.change in alone and "For each" not in alone
+
+
+@pytest.mark.parametrize("verdict", EVERY)
+def test_the_last_fold_mentions_help(verdict):
+    assert "`/diagnose help`" in render_comment(EVERY[verdict]).rpartition("<details>")[2]
+
+
+@pytest.mark.parametrize(
+    ("commands", "script", "expected"),
+    [
+        ([], None, "python train.py"),
+        ([], "/home/ann/project/fit.py", "python fit.py"),
+        ([], "tools/fit.py", "python tools/fit.py"),
+        ([("eval.py",), ("tools/fit.py", "--lr=0.1")], "/x/tools/fit.py", "python tools/fit.py --lr=0.1"),
+        ([("run.sh", "8")], None, "bash run.sh 8"),
+        ([("fit.py", "--name", "$HOME")], "fit.py", "python fit.py"),
+        ([("fit.py", "a;b")], "my file.py", "python train.py"),
+        ([("-c.py",)], None, "python train.py"),
+    ],
+)
+def test_the_tracer_is_given_the_reporters_command_if_it_is_plain(commands, script, expected):
+    frames = (Frame(script, 3, "<module>"),) if script else ()
+    report = replace(REPORT, commands=tuple(commands), backward_frames=frames)
+    assert f"python inplace_trace.py -- {expected}\n```" in render_comment(Diagnosis(Verdict.UNLOCATED, report))
+
+
 @pytest.mark.parametrize("verdict", EVERY)
 def test_only_unsettled_verdicts_offer_the_tracer(verdict):
     offered = verdict in (Verdict.SUSPECTS, Verdict.UNLOCATED)
     assert ("bot/trace/agent.py" in render_comment(EVERY[verdict])) == offered
     served = render_comment(EVERY[verdict], tracer_url="https://app.example/trace.py")
-    assert ("\n\n```sh\ncurl -fsSL -o inplace_trace.py 'https://app.example/trace.py'\n" in served) == offered
+    assert ("\n\n```sh\ncurl -fsSL -o inplace_trace.py 'https://app.example/trace.py' && " in served) == offered
     assert "pip install" not in served
 
 
