@@ -46,6 +46,9 @@ runs:
       working-directory: ${{ runner.temp }}
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
+        # For the link to the tracer. In a composite action, `run` does not get these two.
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"

@@ -33,6 +33,7 @@ class Issue:
     is_open: bool
     is_locked: bool
     is_pull_request: bool
+    labels: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Issue:
@@ -44,6 +45,7 @@ class Issue:
             is_open=data["state"] == "open",
             is_locked=data["locked"],
             is_pull_request=data.get("pull_request") is not None,
+            labels=tuple(label if isinstance(label, str) else label["name"] for label in data.get("labels", ())),
         )
 
 

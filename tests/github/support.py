@@ -6,6 +6,7 @@ from dataclasses import replace
 from bot.app.answering.events import job_for
 from bot.app.answering.handlers import handle
 from bot.app.answering.services import Services, analyse_here
+from bot.diagnosis.line_ids import id_of
 from bot.github import AppCredentials
 from bot.model.diagnosis import Diagnosis, Facts, FileChange, Finding, Fix, Place, Verdict
 from bot.model.kinds import Strategy
@@ -71,7 +72,7 @@ class Analyst:
 
     def __call__(self, request):
         self.requests.append(request)
-        if request.releases:
+        if request.releases or request.line:
             return analyse_here(request)
         report = parse_thread(request.title, [Post(*post) for post in request.posts])
         if not report.detected:
@@ -91,6 +92,9 @@ class Analyst:
         )
         facts = Facts("relu", "output", "+=")
         finding = Finding("write-after-activation", _place(tree, "y += x"), _place(tree, "relu"), facts, fix=fix)
+        finding = replace(finding, line_id=id_of(tree, finding.write))
+        if finding.line_id in request.withdrawn:
+            return Diagnosis(Verdict.UNLOCATED, report, withdrawn=(finding.write,))
         return Diagnosis(self.verdict, report, (replace(finding, **self.finding),))
 
 

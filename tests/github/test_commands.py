@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.app.answering.commands import Command, read_command
+from bot.app.answering.commands import Command, named_line, named_suspect, read_command
 from bot.app.answering.marker import Notice
 from bot.app.answering.policy import RUNS_PER_ISSUE, RUNS_PER_USER
 from bot.render.escape import fence
@@ -15,6 +15,20 @@ from tests.github.support import ERROR, NET, NET_PATH, TITLE, answer, reactions
         ("/diagnose", Command.DIAGNOSE),
         ("  /Diagnose FIX please", Command.FIX),
         ("/diagnose off.", Command.OFF),
+        ("/diagnose help", Command.HELP),
+        ("/diagnose --help", Command.HELP),
+        ("/diagnose Help, please?", Command.HELP),
+        ("/diagnose help?", Command.HELP),
+        ("/diagnose wrong, it is elsewhere", Command.WRONG),
+        ("/diagnose undo", Command.UNDO),
+        ("/diagnose please", Command.DIAGNOSE),
+        ("/diagnose help me with this", Command.DIAGNOSE),
+        ("/diagnose wrongly", Command.DIAGNOSE),
+        ("/diagnose `wrong`", Command.DIAGNOSE),
+        ("/diagnose train.py fails at 12:30", Command.DIAGNOSE),
+        ("/diagnose 1.10:2", Command.DIAGNOSE),
+        ("/diagnose http://logs.example:8080/run", Command.DIAGNOSE),
+        ("/diagnose\nnet.py:12", Command.DIAGNOSE),
         ("/diagnose offline", Command.DIAGNOSE),
         ("/diagnose\nfix the docs too", Command.DIAGNOSE),
         ("Thanks!\r\n/diagnose fix\r\n", Command.FIX),
@@ -59,6 +73,31 @@ def test_a_command(body, command):
 )
 def test_not_a_command(body):
     assert read_command(body) is None
+
+
+@pytest.mark.parametrize(
+    ("typed", "path"),
+    [
+        ("a/net.py:12", "a/net.py"),
+        ("net.py:12:5, I think", "net.py"),
+        ("`./a b/net.py:12`?", "./a b/net.py"),
+        ("`net.py`:12", "net.py"),
+        ("net.py#L12-L14", "net.py"),
+        ("net.py line 12", "net.py"),
+        ('"C:\\x\\net.py", line 12, in forward', "C:\\x\\net.py"),
+        ("https://h.example/o/r/blob/x/a%20b.ipynb?plain=1#L12C3-L13", "https://h.example/o/r/blob/x/a b.ipynb"),
+        ("<https://h.example/o/r/blob/x/net.py#L12>", "https://h.example/o/r/blob/x/net.py"),
+        ("[`net.py:9`](https://h.example/o/r/blob/x/net.py#L12)", "https://h.example/o/r/blob/x/net.py"),
+    ],
+)
+def test_a_named_line(typed, path):
+    body = f"See `this`:\n/diagnose {typed}\nThanks"
+    assert read_command(body) is Command.LINE and named_line(body) == (path, 12)
+
+
+def test_a_named_suspect():
+    rests = ("", " 2", " suspect 3, I checked", " #2.", " 2 times now", " 1.10 is fine")
+    assert [named_suspect(f"/diagnose wrong{rest}") for rest in rests] == [1, 2, 3, 2, 1, 1]
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -70,6 +70,7 @@ def test_the_actions_last_step_with_the_sample_workflows_permissions(github, rep
     step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
     inputs = {"${{ inputs.token }}": github.actions_token(repo, permissions)}
     inputs["${{ steps.python.outputs.python-path }}"] = sys.executable
+    inputs |= {"${{ github.action_repository }}": "tools/inplace-doctor", "${{ github.action_ref }}": "v1"}
     (tmp_path / "inplace-doctor-venv").symlink_to(sys.prefix)
     (tmp_path / "event.json").write_text(json.dumps(github.event(issue, installed=False).payload))
     environment = {

@@ -30,6 +30,7 @@ def run(engine, tmp_path, monkeypatch):
         ticket = Ticket("d-1", "1:1", Job(1, "acme/spotter", 1, 2).to_dict(), 0.0, **history)
         return Attempts(handle, load_settings(values={}), Times(engine), metrics)(ticket)
 
+    run_ending_in.metrics = metrics
     return run_ending_in
 
 
@@ -47,6 +48,15 @@ def test_a_rate_limit_is_no_failure_but_does_not_go_on_for_ever(run):
 def test_what_is_gone_ends_cleanly_and_a_missing_permission_is_parked(run):
     assert run(Gone("deleted")).then == run(Outcome("gone", "locked")).then == "done"
     assert run(Outcome("forbidden", "needs issues=write")).then == "park"
+
+
+def test_a_withdrawal_is_counted_once_however_many_jobs_report_it(run):
+    run(Outcome("unchanged", withdrawals=((7, "located"),)))
+    for _ in range(2):
+        run(Outcome("updated", withdrawals=((7, "located"), (9, "suspects"))))
+    [family] = run.metrics.withdrawals.collect()
+    totals = {one.labels["verdict"]: one.value for one in family.samples if one.name.endswith("_total")}
+    assert totals == {"located": 1, "suspects": 1}
 
 
 def test_a_bug_is_stored_without_its_message(run):

@@ -1,4 +1,4 @@
-"""The App's own endpoints: registration, tokens and webhook deliveries."""
+"""The App's own endpoints: registration, tokens and webhook deliveries. Also the Action's own files."""
 
 import html
 import json
@@ -125,6 +125,20 @@ def convert_manifest(call, code):
 @route("GET", "/apps/{slug}/installations/new", "web")
 def install_page(call, slug):
     return _page(200, f"<h1>Install {html.escape(slug)}</h1>")
+
+
+@route("GET", "/{account}/{project}/raw/{path}", "web")
+def redirect_to_raw_file(call, account, project, path):
+    return Reply(302, headers={"Location": f"{call.github.url}/raw-files/{account}/{project}/{path}"})
+
+
+@route("GET", "/raw-files/{account}/{project}/{path}", "web")
+def get_raw_file(call, account, project, path):
+    public = {repo.full_name: repo for repo in call.github.repositories.values() if not repo.private}
+    repo = found(public.get(f"{account}/{project}"))
+    refs = (ref for ref in (*repo.branches, *repo.tags, *repo.objects.commits) if path.startswith(f"{ref}/"))
+    ref = found(next(refs, None))
+    return Reply(200, found(repo.files(ref).get(path[len(ref) + 1 :]))[1], {"Content-Type": "text/plain"})
 
 
 def _page(status, body):

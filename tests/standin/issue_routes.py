@@ -94,6 +94,13 @@ def add_labels(call, issue_number):
     return call.shapes.labels(issue)
 
 
+@route("DELETE", REPO + "/issues/{issue_number}/labels/{name}", "issues:write")
+def remove_label(call, issue_number, name):
+    issue = _issue(call, issue_number)
+    issue.labels.remove(found(next((label for label in issue.labels if label.lower() == name.lower()), None)))
+    return call.shapes.labels(issue)
+
+
 @route("GET", REPO + "/collaborators/{username}/permission", "metadata:read")
 def get_permission(call, username):
     found(None if username == "ghost" else username)

@@ -7,7 +7,7 @@ from werkzeug.routing import Map, Rule
 
 REPO = "/repos/{owner}/{repo}"
 URLS = Map(merge_slashes=False)
-_CONVERTERS = {"ref": "path:", "path": "path:", "issue_number": "int:"}
+_CONVERTERS = {"ref": "path:", "path": "path:", "name": "path:", "issue_number": "int:"}
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,9 @@ class StandIn:
     def fail(self, method, pattern, status=502, *, after_write=False, times=1):
         self._faults.append(faults.Fault(method, pattern, faults.server_error(status), after_write, times))
 
+    def refuse(self, method, pattern, status, message, *, times=1):
+        self._faults.append(faults.Fault(method, pattern, ApiError(status, message).reply, times=times))
+
     def cut_short(self, method, pattern, *, after_write=False):
         self._faults.append(faults.Fault(method, pattern, faults.cut_short(), after_write))
 

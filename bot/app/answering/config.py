@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from bot.model.diagnosis import Verdict
 from bot.model.kinds import ALL_ERRORS, Error
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ MAX_CONFIG_BYTES = 64 * 1024
 
 _CHOICES = {"pull_requests": ("never", "on-command", "auto"), "comment": ("always", "located", "on-command")}
 _LISTS = {"exclude": (1000, 500), "labels": (20, 50), "errors": (50, 100)}  # most items, and their most characters
+_ISSUE_LABELS = (5, 50)  # for each verdict
+_VERDICTS = [verdict.value for verdict in Verdict if verdict is not Verdict.NOT_DETECTED]
 _NULL = "tag:yaml.org,2002:null"
 
 
@@ -26,6 +29,7 @@ class Config:
     exclude: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # for pull requests
     errors: frozenset[Error] = ALL_ERRORS
+    issue_labels: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)  # by verdict
 
 
 class ConfigError(ValueError):
@@ -100,16 +104,22 @@ def _entries(content: bytes | str) -> list[tuple[Node, Node]]:
     return list(root.value)
 
 
-def _value(key: str, node: Node, line: int) -> str | tuple[str, ...] | frozenset[Error]:
+def _value(key: str, node: Node, line: int) -> object:
     if key in _CHOICES:
         if node.value not in _CHOICES[key]:
             raise ConfigError(f"must be one of {', '.join(_CHOICES[key])}", line, key)
         return str(node.value)
+    if key == "issue_labels":
+        return _issue_labels(node, line)
     if key not in _LISTS:
-        raise ConfigError(f"is not a key; the keys are {', '.join([*_CHOICES, *_LISTS])}", line, key)
+        raise ConfigError(f"is not a key; the keys are {', '.join([*_CHOICES, *_LISTS])}, issue_labels", line, key)
     if node.tag == _NULL:
         return ALL_ERRORS if key == "errors" else ()
-    max_items, max_length = _LISTS[key]
+    items = _texts(key, node, line, *_LISTS[key])
+    return _errors(items, line) if key == "errors" else tuple(item.value for item in items)
+
+
+def _texts(key: str, node: Node, line: int, max_items: int, max_length: int) -> list[Node]:
     items = node.value if node.id == "sequence" else [node]  # type: ignore[attr-defined]
     if len(items) > max_items:
         raise ConfigError(f"has over {max_items} items", line, key)
@@ -117,7 +127,27 @@ def _value(key: str, node: Node, line: int) -> str | tuple[str, ...] | frozenset
         text = item.value if isinstance(item.value, str) and item.tag != _NULL else ""
         if not text.strip() or len(text) > max_length or not text.isprintable():
             raise ConfigError(f"must list texts of 1 to {max_length} characters", item.start_mark.line + 1, key)
-    return _errors(items, line) if key == "errors" else tuple(item.value for item in items)
+    return list(items)
+
+
+def _issue_labels(node: Node, line: int) -> dict[str, tuple[str, ...]]:
+    key, known = "issue_labels", f"the verdicts are {', '.join(_VERDICTS)}"
+    if node.tag == _NULL:
+        return {}
+    if node.id != "mapping":  # type: ignore[attr-defined]
+        raise ConfigError(f"must hold lines of `verdict: label`; {known}", line, key)
+    labels: dict[str, tuple[str, ...]] = {}
+    for name, value in node.value:
+        verdict, line = _plain(name.value), name.start_mark.line + 1
+        if verdict not in _VERDICTS:
+            raise ConfigError(f"has the unknown verdict `{verdict}`; {known}", line, key)
+        if verdict in labels:
+            raise ConfigError(f"sets `{verdict}` twice", line, key)
+        items = [] if value.tag == _NULL else _texts(key, value, line, *_ISSUE_LABELS)
+        labels[verdict] = tuple(item.value.strip() for item in items)
+        if {".", ".."} & set(labels[verdict]):  # in an address, they would mean all of the issue's labels
+            raise ConfigError("cannot have `.` or `..` as a label", line, key)
+    return labels
 
 
 def _errors(items: list[Node], line: int) -> frozenset[Error]:

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, partial
 
-from bot.app.answering.config import CONFIG_PATH, Config, ConfigError, parse_config
+from bot.app.answering.answers import Answer, Answerer
 from bot.app.answering.events import Job
-from bot.app.answering.examination import Examined, examine
+from bot.app.answering.issue_labels import apply_labels, has_labels_due, plan_labels
 from bot.app.answering.marker import Marked, Notice, State
-from bot.app.answering.policy import Orders, read_orders
-from bot.app.answering.pull_requests import Proposal, propose
-from bot.app.answering.services import AnalysisLimit, AnalysisRequest, Outcome, Services
+from bot.app.answering.policy import HELP, Orders, read_orders
+from bot.app.answering.services import Outcome, Services
 from bot.app.answering.thread import Thread
+from bot.app.answering.withdrawals import about_withdrawn, blames_of, standing_blames
 from bot.github import Forbidden, Gone, NotFound, Transient
 from bot.github.connect import connect
 from bot.github.repository import Repository
-from bot.model.diagnosis import Diagnosis, Verdict
-from bot.model.kinds import Error
-from bot.render.markdown import render_comment, render_nothing_to_read
 
 _MAX_PASSES = 4
-_NAMES_A_LINE = (Verdict.LOCATED, Verdict.IN_REPORT, Verdict.ALREADY_FIXED)
 
 
 def handle(job: Job, services: Services) -> Outcome:
@@ -52,7 +48,9 @@ def _converge(job: Job, services: Services, repository: Repository) -> Outcome:
             thread = _read_thread(job, repository)
             continue
         if outcome.status not in ("posted", "updated"):
-            return replace(written, comment_id=outcome.comment_id) if written else outcome
+            return (
+                replace(written, comment_id=outcome.comment_id, withdrawals=outcome.withdrawals) if written else outcome
+            )
         written, answered, thread = outcome, thread, _read_thread(job, repository)
         is_alone = all(comment_id == outcome.comment_id for comment_id, _ in thread.ours)
         is_current = thread.evidence_hash(repository.id) == answered.evidence_hash(repository.id)
@@ -70,15 +68,6 @@ class _Overtaken(Exception):
     """Another worker wrote, or a command came in, since the thread was read."""
 
 
-@dataclass(frozen=True)
-class _Answer:
-    text: str = ""  # empty: leave the comment's answer as it is
-    reason: str = ""  # why it is empty
-    diagnosis: Diagnosis | None = None
-    commit: str = ""
-    proposal: Proposal = field(default_factory=Proposal)
-
-
 class _Pass:
     """One reading of the thread, and the writes that follow from it."""
 
@@ -90,6 +79,7 @@ class _Pass:
         self._repository = repository
         self._thread = thread
         self._is_mending = is_mending
+        self._answerer = Answerer(services, repository, thread)
         self._comment_id = thread.ours[0][0] if thread.ours else None
         self._old = thread.ours[0][1] if thread.ours else Marked(State())
 
@@ -100,23 +90,33 @@ class _Pass:
             return Outcome("silent", "a pull request")
         for duplicate, _ in self._thread.ours[1:]:
             self._repository.delete_comment(duplicate)
-        access = cache(self._repository.access)
-        orders = read_orders(self._thread, self._old.state, self._job.comment_id, access, self._services.clock())
+        old, access = self._old, cache(self._repository.access)
+        blamed = cache(partial(standing_blames, old, self._answerer.diagnose_at))
+        orders = read_orders(self._thread, old.state, self._job.comment_id, access, self._services.clock(), blamed)
         for comment_id, reaction in orders.reactions:
             self._repository.react(comment_id, reaction)
 
-        reason = self._why_not_look(orders)
-        answer = _Answer(reason=reason) if reason else self._answer(orders)
-        new = self._compose(orders, answer)
-        outcome = partial(Outcome, pull_request=answer.proposal.number)
+        if reason := self._why_not_look(orders):
+            answer = Answer(reason=reason)
+        else:  # a `wrong` or an `off` that came during the analysis must stop the pull request too
+            answer = self._answerer.answer(orders, has_answered=bool(old.answer), before_pull_request=self._look_again)
+        new = self._with_replies(orders, self._with_answer(orders, answer))
+        withdrawals = tuple((one.command, one.verdict) for one in new.state.withdrawn)
+        outcome = partial(Outcome, pull_request=answer.proposal.number, withdrawals=withdrawals)
         if found := answer.diagnosis:
             outcome = partial(outcome, verdict=found.verdict.value, error=found.error and found.error.value)
-        if self._comment_id is None and not (new.answer or new.state.off):
+        if self._comment_id is None and not (new.answer or new.check or new.help or new.state.off):
             return outcome("silent", answer.reason)
         # The hash only saves work, so it is no reason to rewrite a comment.
-        if replace(new, state=replace(new.state, evidence=self._old.state.evidence)) == self._old:
+        is_same = replace(new, state=replace(new.state, evidence=old.state.evidence)) == old
+        if is_same and not has_labels_due(new.state):
             return outcome("unchanged", answer.reason, comment_id=self._comment_id)
-        return outcome("updated" if self._comment_id else "posted", answer.reason, comment_id=self._write(new))
+        comment_id = self._comment_id if is_same and self._comment_id else self._write(self._comment_id, old, new)
+        if has_labels_due(new.state):
+            labelled = apply_labels(self._repository, self._job.issue, new).fitted()
+            self._write(comment_id, new, labelled)
+            answer = replace(answer, reason="labels were refused" if labelled.trouble else answer.reason)
+        return outcome("updated" if self._comment_id else "posted", answer.reason, comment_id=comment_id)
 
     def _why_not_look(self, orders: Orders) -> str | None:
         thread = self._thread
@@ -129,8 +129,11 @@ class _Pass:
         adds_evidence = self._job.comment_id in (None, *(reply.id for reply in thread.evidence))
         if self._old.answer and not (adds_evidence or self._is_mending):
             return "nothing new"
-        if any(reaction == "confused" for _, reaction in orders.reactions):
+        if (self._job.comment_id, "confused") in orders.reactions:
             return "the command was refused"
+        asides = [comment.id for comment, command in thread.commands if command.is_aside]
+        if self._job.comment_id in asides and not (adds_evidence or self._old.answer):
+            return "no diagnosis was asked for"
         if not thread.issue.is_open:
             return "closed"
         if not thread.has_error:
@@ -139,87 +142,50 @@ class _Pass:
             return "a bot's issue"
         return None
 
-    def _answer(self, orders: Orders) -> _Answer:
-        repository, thread = self._repository, self._thread
-        head = repository.head()
-        config, config_note = self._read_config(head)
-        invited = bool(orders.state.runs)
-        if config.comment == "on-command" and not invited:
-            return _Answer(reason="the configuration waits for a command")
-        needs_a_line = config.comment == "located" and not invited and not self._old.answer
-
-        request = AnalysisRequest(thread.issue.title, thread.posts, exclude=config.exclude, errors=config.errors)
-        try:
-            if thread.mentions(config.errors):
-                examined = examine(repository, head, request, self._services)
-            else:  # only to learn what to ask for, or which error is left out
-                examined = Examined(self._services.analyse(request))
-        except AnalysisLimit as error:
-            is_expected = not self._old.answer and thread.mentions(config.errors & {Error.OVERWRITTEN_SAVE})
-            if needs_a_line or not (orders.diagnose or is_expected):
-                return _Answer(reason="the analysis passed a limit")
-            return _Answer(f"This report could not be diagnosed: the analysis was stopped when {error}.")
-        diagnosis = examined.diagnosis
-        if not orders.diagnose and (reason := _why_not_speak(diagnosis, needs_a_line, invited)):
-            return _Answer(reason=reason, diagnosis=diagnosis)
-        if diagnosis.excluded:
-            text = f"This was not diagnosed: `errors` in `{CONFIG_PATH}` leaves out `{diagnosis.error}`."
-            return _Answer("\n\n".join(filter(None, (text, config_note))), diagnosis=diagnosis)
-        if not diagnosis.report.detected:
-            text = "\n".join(filter(None, (render_nothing_to_read(diagnosis.report), config_note)))
-            return _Answer(text, diagnosis=diagnosis)
-
-        proposal = propose(repository, thread.issue.number, examined, config, commanded=orders.fix)
-        text = render_comment(
-            diagnosis,
-            partial(repository.permalink, examined.commit) if examined.commit else None,
-            notes=[note for note in (proposal.note, examined.note, config_note) if note],
-            tracer_url=self._services.tracer_url,
-        )
-        return _Answer(text, diagnosis=diagnosis, commit=examined.commit, proposal=proposal)
-
-    def _read_config(self, head: str | None) -> tuple[Config, str | None]:
-        content = self._repository.read_file(CONFIG_PATH, head) if head else None
-        try:
-            return parse_config(content or b""), None
-        except ConfigError as error:
-            mistake = str(error).replace(CONFIG_PATH, f"`{CONFIG_PATH}`", 1)
-            return error.usable, f"For the maintainers: {mistake}. Pull requests are off until that is mended."
-
-    def _compose(self, orders: Orders, answer: _Answer) -> Marked:
-        old, state, text = self._old, orders.state, answer.text.strip()
-        notice = Notice.OFF if state.off else orders.refusal or (None if orders.diagnose else old.notice)
-        if not text:
-            return Marked(state, old.answer, notice)
-        state = replace(state, evidence=self._thread.evidence_hash(self._repository.id), cause=answer.proposal.cause)
+    def _with_answer(self, orders: Orders, answer: Answer) -> Marked:
+        old, state, found = self._old, orders.state, answer.diagnosis
+        if not answer.text:
+            if set(state.withdrawn) <= set(old.state.withdrawn):
+                return replace(old, state=state)
+            # An `off` came right after the `wrong`. The blame goes, and nothing takes its place.
+            return Marked(replace(state, cause="", blamed=()), about_withdrawn(self._repository, state.withdrawn, None))
+        preface = about_withdrawn(self._repository, state.withdrawn, found)
+        text = f"{preface}\n\n{answer.text}".strip()
+        evidence, blamed = self._thread.evidence_hash(self._repository.id), blames_of(found) if found else ()
+        state = replace(state, evidence=evidence, cause=answer.proposal.cause, blamed=blamed)
+        if (labels := self._answerer.labels_for(found)) is not None:
+            state = plan_labels(state, labels, self._thread.issue.labels)
         # The same answer with links to a later commit says nothing new.
-        if answer.commit and text.replace(answer.commit, old.state.commit) == old.answer:
-            return Marked(state, old.answer, notice)
-        return Marked(replace(state, commit=answer.commit), text, notice)
+        if (text.replace(answer.commit, old.state.commit) if answer.commit else text) == old.answer:
+            return replace(old, state=state, trouble="")
+        return Marked(replace(state, commit=answer.commit), text)
 
-    def _write(self, new: Marked) -> int:
+    def _with_replies(self, orders: Orders, marked: Marked) -> Marked:
+        """A reply stays until the answer changes, or a diagnosis is asked for."""
+        check, help_text = ("", "") if orders.diagnose else (marked.check, marked.help)
+        notice = orders.refusal or (None if orders.asks_for_anything else self._old.notice)
+        return replace(
+            marked,
+            check=self._answerer.check(orders.line) if orders.line else check,
+            help=HELP if orders.help else help_text,
+            notice=Notice.OFF if orders.state.off else notice,
+        ).fitted()
+
+    def _look_again(self) -> Thread:
         now = replace(self._thread, comments=self._repository.comments(self._job.issue))
-        if now.ours[:1] != self._thread.ours[:1] or now.commands != self._thread.commands:
+        if now.commands != self._thread.commands:
             raise _Overtaken
-        if self._comment_id is None:
+        return now
+
+    def _write(self, comment_id: int | None, expected: Marked, new: Marked) -> int:
+        ours = self._look_again().ours[:1]
+        lags = not ours and comment_id != self._comment_id  # the list lacks what this pass has just posted
+        if ours != ([(comment_id, expected)] if comment_id else []) and not lags:
+            raise _Overtaken
+        if comment_id is None:
             return self._repository.create_comment(self._job.issue, new.body).id
         try:
-            self._repository.edit_comment(self._comment_id, new.body)
+            self._repository.edit_comment(comment_id, new.body)
         except NotFound:
             raise _Overtaken from None
-        return self._comment_id
-
-
-def _why_not_speak(diagnosis: Diagnosis, needs_a_line: bool, invited: bool) -> str | None:
-    if not diagnosis.report.detected:
-        return "not this error"
-    if diagnosis.excluded:
-        return "the configuration leaves this error out"
-    if diagnosis.report.already_solved:
-        return "the error is quoted as solved"
-    # An answer that was asked for may have asked for a log, so it follows the thread.
-    if diagnosis.error is not Error.OVERWRITTEN_SAVE and diagnosis.verdict not in _NAMES_A_LINE and not invited:
-        return "a neighbouring error, and no line is settled"
-    if needs_a_line and diagnosis.verdict not in _NAMES_A_LINE:
-        return "the configuration waits for a located cause"
-    return None
+        return comment_id

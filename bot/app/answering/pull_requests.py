@@ -69,6 +69,17 @@ def propose(repository: Repository, issue: int, examined: Examined, config: Conf
     return Proposal(_about(pull), opener.cause, pull.number)
 
 
+def open_pull_request(repository: Repository, cause: str) -> PullRequest | None:
+    """The cause's, as far as we may see it."""
+    if repository.lacks("pull_requests", "read") or not repository.pulls.enabled:
+        return None
+    try:
+        pull = repository.pulls.find(BRANCH_PREFIX + cause)
+    except (Forbidden, NotFound):  # a token that cannot list them has opened none
+        return None
+    return pull if pull and pull.state == "open" else None
+
+
 def cause_of(finding: Finding) -> str:
     """The same for every report of one error on one line, also after other lines have moved."""
     write = (finding.dependency and finding.dependency.called_at) or finding.write

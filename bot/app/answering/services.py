@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from bot.github import MAX_ARCHIVE_BYTES, Credentials
-from bot.model.diagnosis import Diagnosis
+from bot.model.diagnosis import Diagnosis, LineCheck, Verdict
 from bot.model.kinds import ALL_ERRORS, Error
 
 if TYPE_CHECKING:
+    from bot.model.report import Report
     from bot.source import SourceTree
 
 
@@ -35,6 +36,8 @@ class AnalysisRequest:
     exclude: tuple[str, ...] = ()
     releases: Releases | None = field(default=None, repr=False)
     errors: frozenset[Error] = ALL_ERRORS
+    withdrawn: frozenset[str] = frozenset()  # the IDs of lines that are not to be blamed
+    line: tuple[str, int] | None = field(default=None, repr=False)  # a typed path and line: check only that
 
 
 class AnalysisLimit(Exception):
@@ -57,12 +60,34 @@ def analyse_here(request: AnalysisRequest) -> Diagnosis:
             tree_at=lambda tag: _read_tree(releases.archives[tag] if tag else request.archive, request.exclude),
         )
     report = parse_thread(request.title, [Post(author, body) for author, body in request.posts])
+    if request.line:
+        return _check_line(request, report, *request.line)
     archive = request.archive if report.detected else None
     tree = _read_tree(archive, request.exclude)
-    diagnosis = diagnose(report, tree, replay=find_spec("torch") is not None, errors=request.errors)
+    diagnosis = diagnose(
+        report, tree, replay=find_spec("torch") is not None, errors=request.errors, withdrawn=request.withdrawn
+    )
     if archive and tree is None:
         return replace(diagnosis, limits=(*diagnosis.limits, "The repository's archive could not be read."))
     return diagnosis
+
+
+def _check_line(request: AnalysisRequest, report: Report, typed: str, line: int) -> Diagnosis:
+    from bot.diagnosis.named_file import files_named
+    from bot.doctor import explain
+
+    tree = _read_tree(request.archive, request.exclude)
+    if tree is None:
+        return Diagnosis(Verdict.UNLOCATED, report)
+    checked = LineCheck(tuple(files_named(tree, typed)))
+    is_excluded = report.error is not None and report.error.kind not in request.errors
+    if len(checked.files) == 1:
+        [path] = checked.files
+        checked = replace(checked, lines=len(tree.lines(path)))
+        if 1 <= line <= checked.lines or tree.parse(path) is None:
+            compared = report if report.detected and not is_excluded else None
+            checked = replace(checked, explanation=explain(tree, path, line, compared, errors=request.errors))
+    return Diagnosis(Verdict.UNLOCATED, report, limits=tree.limits, excluded=is_excluded, checked=checked)
 
 
 def _read_tree(archive: Path | None, exclude: tuple[str, ...]) -> SourceTree | None:
@@ -78,13 +103,22 @@ def _read_tree(archive: Path | None, exclude: tuple[str, ...]) -> SourceTree | N
 
 
 @dataclass(frozen=True)
+class TracerLink:
+    """Where reporters can download the tracer."""
+
+    url: str
+    needs_login: bool = False  # a browser can fetch it, and curl cannot
+
+
+@dataclass(frozen=True)
 class Services:
     credentials: Credentials
     analyse: Callable[[AnalysisRequest], Diagnosis] = analyse_here
-    tracer_url: str | None = None  # where reporters can download the tracer
+    tracer_url: str | None = None  # where reporters can download the tracer, if the operator has said so
     max_archive_bytes: int = MAX_ARCHIVE_BYTES
     write_pause: float = 1.0  # seconds between one job's comments, reactions and pull requests, as GitHub asks
     clock: Callable[[], float] = time.time
+    find_tracer: Callable[[], TracerLink | None] = lambda: None  # otherwise; asked only for an answer that needs it
 
 
 @dataclass(frozen=True)
@@ -98,6 +132,7 @@ class Outcome:
     comment_id: int | None = None
     pull_request: int | None = None
     error: str | None = None  # which one the analysed report is about
+    withdrawals: tuple[tuple[int, str], ...] = ()  # all that stand on the issue: the command's ID, and the verdict
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

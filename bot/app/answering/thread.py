@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from bot.app.answering.commands import Command, read_command
+from bot.app.answering.commands import Command, read_command, without_aside
 from bot.app.answering.events import holds_trace, may_hold_command
 from bot.app.answering.marker import Marked, read_marked
 from bot.github.model import Comment, Issue
@@ -65,7 +65,9 @@ class Thread:
 
     @property
     def posts(self) -> tuple[tuple[str, str], ...]:
-        return ((self.issue.author.login, self.issue.body), *((each.author.login, each.body) for each in self.replies))
+        asked = {reply.id: without_aside(reply.body) for reply, command in self.commands if command.is_aside}
+        replies = ((reply.author.login, asked.get(reply.id, reply.body)) for reply in self.replies)
+        return ((self.issue.author.login, self.issue.body), *replies)
 
     @cached_property
     def evidence(self) -> list[Comment]:

@@ -21,6 +21,7 @@ from bot.github import GitHubError, Gone, RateLimited
 
 _LONGEST_PAUSE_SECONDS = 3600
 _LONGEST_STORAGE_PAUSE_SECONDS = 300
+_COUNTED_SECONDS = 10 * 365 * 24 * 3600
 _MOST_WAITS = 100  # persisting against a rate limit risks a ban, and an archive may never fit the disk
 
 log = logging.getLogger("bot.app.attempts")
@@ -77,6 +78,11 @@ class Attempts:
         return self._finished(ticket, outcome)
 
     def _finished(self, ticket: Ticket, outcome: Outcome) -> RunResult:
+        # Every job reports all of its issue's, since the attempt that wrote one may not have heard that it did.
+        for comment_id, verdict in outcome.withdrawals:
+            with reporting_outage():
+                is_new = self._times.claim(f"withdrawal:{comment_id}", _COUNTED_SECONDS)
+            self._metrics.withdrawals.labels(verdict).inc(is_new)
         self._metrics.outcomes.labels(outcome.status).inc()
         self._metrics.latency.observe(max(0.0, time.time() - ticket.received_at))
         if outcome.verdict:

@@ -36,6 +36,7 @@ class Metrics:
         self.outcomes = _counter("outcomes", "Finished jobs, by what was done on GitHub.", "outcome")
         self.verdicts = _counter("verdicts", "Finished jobs that made a diagnosis.", "verdict")
         self.reports = _counter("reports", "Finished jobs whose report held an error.", "error", "verdict")
+        self.withdrawals = _counter("withdrawals", "Lines withdrawn with `/diagnose wrong`.", "verdict")
         self.api_errors = _counter("github_errors", "GitHub API failures that ended a run or a sweep.", "kind")
         self.analyses_stopped = _counter("analyses_stopped", "Analyses that the sandbox ended.", "reason")
         self.redeliveries = _counter("redeliveries", "Failed deliveries that GitHub was asked to send again.")

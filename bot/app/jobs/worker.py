@@ -11,6 +11,7 @@ from datetime import timedelta
 from bot.app.answering.handlers import handle
 from bot.app.answering.sandbox import AnalysisStopped, Sandbox
 from bot.app.answering.services import AnalysisRequest, Services
+from bot.app.answering.tracer_link import OwnTracer
 from bot.app.jobs import workflows
 from bot.app.jobs.attempts import Attempts, error_kind
 from bot.app.jobs.database import DatabaseUnavailable, Times, connect, reporting_outage
@@ -45,7 +46,12 @@ class Worker:
         """Returns once jobs run. Until the sandbox is warm, they are left to other workers."""
         settings = self._settings
         self._sandbox.wait_until_warm()
-        services = Services(settings.credentials, analyse=self._analyse, tracer_url=settings.tracer_url)
+        services = Services(
+            settings.credentials,
+            analyse=self._analyse,
+            tracer_url=settings.tracer_url,
+            find_tracer=OwnTracer(settings.credentials),
+        )
         attempts = Attempts(lambda job: handle(job, services), settings, self._times, self._metrics)
         self._heartbeat.beat()
         beat_seconds = settings.worker_timeout_seconds / BEATS_PER_TIMEOUT

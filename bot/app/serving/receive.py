@@ -13,6 +13,7 @@ from bot.app.answering.events import Job, job_for
 from bot.app.answering.handlers import handle
 from bot.app.answering.sandbox import Sandbox
 from bot.app.answering.services import Outcome, Services
+from bot.app.answering.tracer_link import actions_tracer
 from bot.app.logs import configure_logging
 from bot.app.settings import SettingsError, load_settings
 from bot.github import RateLimited, TokenCredentials, Transient
@@ -42,7 +43,8 @@ def receive(event: str | None, payload_path: Path | None, environment: Mapping[s
         return Outcome("silent", "the event is not about this error")
     sandbox = Sandbox(settings.analysis_seconds, settings.analysis_memory_mb, with_torch=settings.replay)
     with closing(sandbox):
-        services = Services(TokenCredentials(token, settings.github_api_url), analyse=sandbox.analyse)
+        credentials = TokenCredentials(token, settings.github_api_url)
+        services = Services(credentials, analyse=sandbox.analyse, find_tracer=lambda: actions_tracer(environment))
         return _handle_with_retries(job, services, settings.retry_seconds)
 
 
