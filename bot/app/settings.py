@@ -16,6 +16,8 @@ from bot.github import DEFAULT_API_URL, AppCredentials
 ENV_FILE = Path(".env")
 _RUN_SETUP = "`inplace-doctor setup` registers an App and writes it to .env"
 
+_JOB_SETTINGS = ("GITHUB_API_URL", "LOG_LEVEL", "RETRY_SECONDS", "ANALYSIS_SECONDS", "ANALYSIS_MEMORY_MB", "REPLAY")
+
 
 class SettingsError(Exception):
     """Every problem at once, so that the operator mends them in one go."""
@@ -157,6 +159,11 @@ def load_settings(*, app: bool = False, webhook: bool = False, values: Mapping[s
         return Settings(**given)
     except ValidationError as error:
         raise SettingsError([_problem(each, given) for each in error.errors()]) from None
+
+
+def load_job_settings(environment: Mapping[str, str]) -> Settings:
+    """For a run with no server. A workflow or a shell may use the other names itself, as for a test database."""
+    return load_settings(values={name: environment[name] for name in _JOB_SETTINGS if environment.get(name)})
 
 
 def _problem(error: Mapping[str, Any], given: Mapping[str, str]) -> str:

@@ -16,6 +16,7 @@ _COMMANDS = {
     "explain": "explain",
     "scan": "scan",
     "trace": "trace",
+    "backlog": "backlog",
     "rules": "rules",
     **dict.fromkeys(("serve", "worker", "setup", "check", "receive", "jobs"), "server"),
 }

@@ -138,7 +138,7 @@ def check(
 
 def receive(
     payload: Annotated[Path | None, typer.Argument(envvar="GITHUB_EVENT_PATH", help="The event's JSON file.")] = None,
-    event: Annotated[str | None, typer.Option(envvar="GITHUB_EVENT_NAME", help="issues or issue_comment.")] = None,
+    event: Annotated[str | None, typer.Option(envvar="GITHUB_EVENT_NAME", help="The name of the event.")] = None,
 ) -> None:
     """Handle one event with GITHUB_TOKEN, as the GitHub Action does. Needs no server and no database."""
     with _refusing():

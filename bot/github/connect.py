@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
+from typing import NamedTuple
 
 from github import Auth
 
@@ -15,6 +16,34 @@ from bot.github.errors import Forbidden, Gone, NotFound, Rejected, Transient, Un
 from bot.github.repository import ACTIONS_LOGIN, Repository
 
 _JWT_REUSE_SECONDS = 120  # PyGithub's last 300
+
+
+class Found(NamedTuple):
+    """What a webhook would have said of a repository."""
+
+    id: int
+    full_name: str
+    installation_id: int | None
+
+
+def find_repository(credentials: Credentials, name: str) -> Found:
+    """Follows a rename."""
+    if isinstance(credentials, TokenCredentials):
+        with closing(token_api(credentials)) as api:
+            try:
+                details = api.get(f"/repos/{name}")
+            except NotFound:
+                hint = "the token cannot see it" if credentials.token else "it is private and GITHUB_TOKEN is not set"
+                raise NotFound(f"{name} does not exist, or {hint}") from None
+        return Found(details["id"], details["full_name"], None)
+    with closing(app_api(credentials)) as app:
+        try:
+            installation_id = app.get(f"/repos/{name}/installation")["id"]
+        except NotFound:
+            raise NotFound(f"the App is not installed on {name}: install it there, or set GITHUB_TOKEN") from None
+        grant = app.send("POST", f"/app/installations/{installation_id}/access_tokens", {})
+    details = find_repository(TokenCredentials(grant["token"], credentials.api_url), name)
+    return details._replace(installation_id=installation_id)
 
 
 @contextmanager
@@ -27,7 +56,8 @@ def connect(
             details = api.get(f"/repos/{full_name}")
             if details["id"] != repository_id:
                 raise Gone("another repository has taken the name")
-            yield Repository(api, details, login=credentials.login or _token_login(api))
+            login = credentials.login or (_token_login(api) if credentials.token else "")
+            yield Repository(api, details, login=login)
         return
 
     if installation_id is None:

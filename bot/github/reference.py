@@ -23,6 +23,11 @@ _URL = (
     rf"/(?P<name>{FULL_NAME})/(?:issues|pull)/(?P<number>[0-9]{{1,10}})(?:[/?#].*)?"
 )
 
+_REPOSITORY = (
+    r"(?:https?://(?P<host>[A-Za-z0-9.:-]+)/|git@(?P<ssh>[A-Za-z0-9.-]+):|(?:www\.)?github\.com/)?"
+    rf"(?P<name>{FULL_NAME})(?:/|/issues/?(?:\?.*)?)?"
+)
+
 
 @dataclass(frozen=True)
 class IssueReference:
@@ -69,6 +74,16 @@ def parse_reference(text: str) -> IssueReference | None:
     return IssueReference(match["name"], int(match["number"]), host and host.lower().removeprefix("www."))
 
 
+def repository_named(text: str, api_url: str) -> str:
+    """`owner/name`, from that or from the repository's URL. Raises `GitHubError` for anything else."""
+    match = re.fullmatch(_REPOSITORY, text.strip())
+    if match is None:
+        raise GitHubError(f"expected OWNER/NAME or a repository's URL, not {text!r}")
+    host = match["host"] or match["ssh"]
+    _check_host(host and host.lower().removeprefix("www."), api_url)
+    return match["name"].removesuffix(".git")
+
+
 def fetch_issue(reference: str | IssueReference, token: str | None = None, api_url: str | None = None) -> FetchedIssue:
     """The issue with its thread. It follows a rename or a transfer, and raises `GitHubError`."""
     from bot.github.connect import token_api
@@ -78,7 +93,7 @@ def fetch_issue(reference: str | IssueReference, token: str | None = None, api_u
     wanted = parse_reference(reference) if isinstance(reference, str) else reference
     if wanted is None:
         raise GitHubError("expected an issue's URL or owner/name#NUMBER")
-    _check_host(wanted, api_url)
+    _check_host(wanted.host, api_url)
     with ExitStack() as on_failure:
         api = token_api(TokenCredentials(token, api_url))
         on_failure.callback(api.close)
@@ -96,14 +111,13 @@ def fetch_issue(reference: str | IssueReference, token: str | None = None, api_u
     return fetched
 
 
-def _check_host(reference: IssueReference, api_url: str) -> None:
+def _check_host(host: str | None, api_url: str) -> None:
     """The token only ever goes to the configured server, so a URL on another cannot be served."""
     api = urlsplit(api_url)
     if api.scheme not in ("http", "https") or not api.hostname:
         raise GitHubError("GITHUB_API_URL must start with https://")
     # A github.com URL is let through to any configured server, which may be a proxy for it.
-    if reference.host not in (None, "github.com", api.netloc.lower(), api.netloc.lower().removeprefix("api.")):
+    if host not in (None, "github.com", api.netloc.lower(), api.netloc.lower().removeprefix("api.")):
         raise GitHubError(
-            f"{reference.host} is not the configured GitHub. "
-            f"For Enterprise Server, set GITHUB_API_URL=https://{reference.host}/api/v3"
+            f"{host} is not the configured GitHub. For Enterprise Server, set GITHUB_API_URL=https://{host}/api/v3"
         )

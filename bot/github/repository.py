@@ -13,6 +13,7 @@ from bot.github.api import Api
 from bot.github.archive import download
 from bot.github.errors import Gone, NotFound, Rejected
 from bot.github.gitdata import GitData
+from bot.github.listing import Listing
 from bot.github.model import MAX_ARCHIVE_BYTES, Access, Comment, Issue, User
 from bot.github.pulls import Pulls
 
@@ -38,6 +39,7 @@ class Repository:
         self._api = api
         self._path = f"/repos/{self.full_name}"
         self.git = GitData(api, self._path)
+        self.listing = Listing(api, self._path)
         self.pulls = Pulls(api, self.full_name, enabled=details.get("has_pull_requests") is not False)
 
     def lacks(self, permission: str, level: Literal["read", "write"]) -> bool:

@@ -7,7 +7,7 @@ import secrets
 import threading
 from urllib.parse import urlencode
 
-from tests.standin.routing import ApiError, Reply, found, route
+from tests.standin.routing import REPO, ApiError, Reply, found, route
 from tests.standin.shapes import timestamp
 from tests.standin.state import App, Token, next_id
 
@@ -21,6 +21,12 @@ def get_app(call):
 def list_installations(call):
     present = [each for each in call.github.installations.values() if not each.removed]
     return call.page(present, lambda each: call.shapes.installation(each, call.github.app))
+
+
+@route("GET", REPO + "/installation", "app")
+def get_installation(call):
+    installation = call.repo.installation
+    return call.shapes.installation(found(None if installation.removed else installation), call.github.app)
 
 
 @route("POST", "/app/installations/{installation_id}/access_tokens", "app")

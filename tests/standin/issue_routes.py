@@ -1,5 +1,7 @@
 """Issues, comments, reactions, labels, roles and pull requests."""
 
+from datetime import datetime
+
 from tests.standin.routing import REPO, ApiError, Reply, found, route
 
 MAX_BODY = 65_536
@@ -38,6 +40,13 @@ def _refuse_if_locked(issue):
         raise ApiError(403, "Unable to create comment because issue is locked.")
 
 
+@route("GET", REPO + "/issues", "issues:read")
+def list_issues(call):
+    state, issues = call.request.args.get("state", "open"), list(call.repo.issues.values())
+    listed = [each for each in issues if state in ("all", each.state) and not (each.deleted or each.moved_to)]
+    return call.page(listed if call.request.args.get("direction") == "asc" else listed[::-1], call.shapes.issue)
+
+
 @route("GET", REPO + "/issues/{issue_number}", "issues:read")
 def get_issue(call, issue_number):
     return call.shapes.issue(_issue(call, issue_number))
@@ -51,7 +60,9 @@ def list_comments(call, issue_number):
 @route("GET", REPO + "/issues/comments", "issues:read")
 def list_all_comments(call):
     newest_first = call.request.args.get("direction") == "desc"
-    return call.page(sorted(_comments(call.repo), key=lambda each: each.id, reverse=newest_first), call.shapes.comment)
+    since = datetime.fromisoformat(call.request.args.get("since", "1970-01-01T00:00:00Z")).timestamp()
+    listed = [each for each in _comments(call.repo) if each.created_at >= since]
+    return call.page(sorted(listed, key=lambda each: each.id, reverse=newest_first), call.shapes.comment)
 
 
 @route("POST", REPO + "/issues/{issue_number}/comments", "issues:write")

@@ -47,6 +47,8 @@ class Call:
     def page(self, items, shape):
         size, page = min(self.request.args.get("per_page", 30, int), 100), self.request.args.get("page", 1, int)
         more = self.next_link(page=page + 1) if len(items) > page * size else {}
+        if more and self.github.names_last_page:
+            more["Link"] += ", " + self.next_link(page=-(-len(items) // size))["Link"].replace('"next"', '"last"')
         return Reply(200, [shape(item) for item in items[(page - 1) * size : page * size]], more)
 
     def next_link(self, **query):

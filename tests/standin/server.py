@@ -49,6 +49,7 @@ class StandIn:
         self.lock = threading.RLock()  # held while a request reads or changes the state
         self.app = App()
         self.allows_loopback_webhooks = False  # in a manifest; GitHub does not
+        self.names_last_page = True  # GitHub leaves that link out of some lists
         self.installations, self.repositories, self.tokens, self.links = {}, {}, {}, {}
         self.manifests, self.registrations, self.codes = [], {}, {}
         self.deliveries, self.traffic = [], []
@@ -204,7 +205,8 @@ class StandIn:
             call.token = self._token(request)
         if "repo" in arguments:
             call.repo = self._repository(f"{arguments.pop('owner')}/{arguments.pop('repo')}", path, request)
-            self._authorise(call, *endpoint.needs.split(":"))
+            if endpoint.needs != "app":
+                self._authorise(call, *endpoint.needs.split(":"))
         result = endpoint.function(call, **arguments)
         return result if isinstance(result, Reply) else Reply(200, result)
 

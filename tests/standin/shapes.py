@@ -81,7 +81,8 @@ class Shapes:
             **_links(f"{self.api}/app/installations/{installation.id}", "access_tokens html repositories"),
             "app_id": app.id,
             "app_slug": app.slug,
-            "account": self.user(installation.account),
+            # The description demands an enterprise's fields as well as a user's.
+            "account": {**self.profile(installation.account), **dict.fromkeys(["name", "slug"], installation.account)},
             "target_id": self.user(installation.account)["id"],
             "target_type": "Organization",
             "single_file_name": None,

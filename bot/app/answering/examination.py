@@ -28,7 +28,8 @@ def examine(repository: Repository, head: str | None, request: AnalysisRequest, 
     if head is None:
         return _from_report(request, services, "the default branch has no commits")
     try:
-        with repository.archive(head, services.max_archive_bytes) as archive, ExitStack() as downloads:
+        with ExitStack() as downloads:
+            archive = downloads.enter_context(services.downloads.archive(repository, head, services.max_archive_bytes))
             at_head = replace(request, archive=archive)
             current = Examined(services.analyse(at_head), head)
             if current.diagnosis.report.already_solved or not may_be_fixed(current.diagnosis):
@@ -60,7 +61,7 @@ class _History:
         self._downloads = downloads
         self._bytes_left = services.max_archive_bytes
         self._deadline = time.monotonic() + MAX_RELEASE_SECONDS
-        self._commits = repository.tags()
+        self._commits = services.downloads.tags(repository)
         self._archives: dict[str, Path | None] = {}
         self._diagnoses: dict[str, Diagnosis | None] = {}
 
@@ -95,7 +96,8 @@ class _History:
     def _archive(self, tag: str) -> Path | None:
         if tag not in self._archives and time.monotonic() < self._deadline:
             try:
-                path = self._downloads.enter_context(self._repository.archive(self._commits[tag], self._bytes_left))
+                archive = self._services.downloads.archive(self._repository, self._commits[tag], self._bytes_left)
+                path = self._downloads.enter_context(archive)
             except ArchiveTooLarge:
                 self._deadline = 0.0  # the others are no smaller
             except NotFound:

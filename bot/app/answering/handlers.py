@@ -147,6 +147,7 @@ class _Pass:
         if config.comment == "on-command" and not invited:
             return _Answer(reason="the configuration waits for a command")
         needs_a_line = config.comment == "located" and not invited and not self._old.answer
+        needs_a_line |= self._services.settled_only
 
         request = AnalysisRequest(thread.issue.title, thread.posts, exclude=config.exclude, errors=config.errors)
         try:

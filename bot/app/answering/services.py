@@ -13,6 +13,9 @@ from bot.model.diagnosis import Diagnosis
 from bot.model.kinds import ALL_ERRORS, Error
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from bot.github.repository import Repository
     from bot.source import SourceTree
 
 
@@ -77,6 +80,16 @@ def _read_tree(archive: Path | None, exclude: tuple[str, ...]) -> SourceTree | N
         return None
 
 
+class Downloads:
+    """Where a job gets the source. Each job fetches its own."""
+
+    def archive(self, repository: Repository, commit: str, max_bytes: int) -> AbstractContextManager[Path]:
+        return repository.archive(commit, max_bytes)
+
+    def tags(self, repository: Repository) -> dict[str, str]:
+        return repository.tags()
+
+
 @dataclass(frozen=True)
 class Services:
     credentials: Credentials
@@ -85,6 +98,8 @@ class Services:
     max_archive_bytes: int = MAX_ARCHIVE_BYTES
     write_pause: float = 1.0  # seconds between one job's comments, reactions and pull requests, as GitHub asks
     clock: Callable[[], float] = time.time
+    downloads: Downloads = field(default_factory=Downloads)
+    settled_only: bool = False  # speak unasked only with a settled line, whatever the configuration allows
 
 
 @dataclass(frozen=True)

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import json
 import logging
-import time
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from bot.app.answering.events import Job, job_for
+from bot.app.answering.events import job_for
 from bot.app.answering.handlers import handle
 from bot.app.answering.sandbox import Sandbox
 from bot.app.answering.services import Outcome, Services
 from bot.app.logs import configure_logging
-from bot.app.settings import SettingsError, load_settings
-from bot.github import RateLimited, TokenCredentials, Transient
+from bot.app.patience import Patience
+from bot.app.settings import SettingsError, load_job_settings
+from bot.github import GitHubError, TokenCredentials
 
-ATTEMPTS = 5
 LONGEST_WAIT_SECONDS = 300  # a runner is paid for by the minute
-# A job that runs the Action may have settings of these names for purposes of its own, such as a test database.
-_SETTINGS = ("GITHUB_API_URL", "LOG_LEVEL", "RETRY_SECONDS", "ANALYSIS_SECONDS", "ANALYSIS_MEMORY_MB", "REPLAY")
 
 log = logging.getLogger("bot.app.receive")
 
@@ -35,15 +32,21 @@ def receive(event: str | None, payload_path: Path | None, environment: Mapping[s
     )
     if not (event and payload_path and token):
         raise SettingsError([problem for value, problem in demands if not value])
-    settings = load_settings(values={name: environment[name] for name in _SETTINGS if environment.get(name)})
+    settings = load_job_settings(environment)
     configure_logging(settings.log_level)
-    job = job_for(event, _read_payload(payload_path))
+    payload, credentials = _read_payload(payload_path), TokenCredentials(token, settings.github_api_url)
+    patiently = Patience(settings.retry_seconds, LONGEST_WAIT_SECONDS, _log_wait)
+    if event == "workflow_dispatch":
+        from bot.app.serving.dispatch import dispatch
+
+        return dispatch(payload, credentials, settings, patiently, environment.get("GITHUB_STEP_SUMMARY"))
+    job = job_for(event, payload)
     if job is None:
         return Outcome("silent", "the event is not about this error")
     sandbox = Sandbox(settings.analysis_seconds, settings.analysis_memory_mb, with_torch=settings.replay)
     with closing(sandbox):
-        services = Services(TokenCredentials(token, settings.github_api_url), analyse=sandbox.analyse)
-        return _handle_with_retries(job, services, settings.retry_seconds)
+        services = Services(credentials, analyse=sandbox.analyse)
+        return patiently(lambda: handle(job, services))
 
 
 def _read_payload(path: Path) -> dict[str, object]:
@@ -58,14 +61,5 @@ def _read_payload(path: Path) -> dict[str, object]:
     return payload
 
 
-def _handle_with_retries(job: Job, services: Services, retry_seconds: float) -> Outcome:
-    for failures in range(ATTEMPTS - 1):
-        try:
-            return handle(job, services)
-        except (Transient, RateLimited) as error:
-            pause = error.wait_seconds if isinstance(error, RateLimited) else retry_seconds * 2**failures
-            if pause > LONGEST_WAIT_SECONDS:
-                raise
-            log.warning("trying again", extra={"reason": error, "delay": pause})
-            time.sleep(pause)
-    return handle(job, services)
+def _log_wait(error: GitHubError, seconds: float) -> None:
+    log.warning("trying again", extra={"reason": error, "delay": seconds})

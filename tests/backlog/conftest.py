@@ -1,0 +1,1 @@
+from tests.github.conftest import github, issue, repo  # noqa: F401
