@@ -11,11 +11,17 @@ SHOWN = re.compile(r"(?<=<!-- demo comment -->\n).*?(?=<!-- end of demo comment 
 DEMO = ["diagnose", "demo/issue.md", "--repo", "demo/project", "--format", "markdown"]
 
 
+def shortened(comment):
+    """The comment up to its patch, and of that only the changed lines, so that it fits the first screen."""
+    answer, diff = re.match(r"(.*?```diff\n)(.*?)```", comment, re.DOTALL).groups()
+    changes = [line for line in diff.splitlines() if re.match(r"[-+](?![-+]{2} )", line)]
+    return [*answer.splitlines(), *changes, "```"]
+
+
 def quoted_demo_comment():
     command = [sys.executable, "-m", "bot.cli", *DEMO]
     comment = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, encoding="utf-8").stdout
-    unfolded = comment.partition("<details>")[0].strip()
-    return "".join(f"> {line}".rstrip() + "\n" for line in unfolded.splitlines()) + "\n"
+    return "".join(f"> {line}".rstrip() + "\n" for line in shortened(comment)) + "\n"
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def real_report(rule):
     if applies_here(rule):
         return parse_report(run(rule.folder / "broken.py").stderr)
     recorded = recorded_stderr(rule.folder)
-    assert recorded, f"torch {torch.__version__} is outside the rule's range: see docs/adding-a-rule.md to record one"
+    assert recorded, f"torch {torch.__version__} is outside the rule's range: see docs/internals/adding-a-rule.md"
     report = parse_report(recorded)
     assert report.torch
     assert rule.torch.admits(parse_version(report.torch))

@@ -15,7 +15,7 @@ INTRODUCTION = """\
 
 A rule is one cause of an error. Each text below is what a report gets when only its message is known; once the line is
 found, the text names the operations involved. `inplace-doctor rules ID` prints the same in a terminal, and
-[Adding a rule](adding-a-rule.md) describes the files and the fix strategies.
+[Adding a rule](internals/adding-a-rule.md) describes the files and the fix strategies.
 
 | Rule | Cause | Torch |
 |---|---|---|"""

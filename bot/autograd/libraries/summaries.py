@@ -1,4 +1,4 @@
-"""Loads the summaries that are read in place of libraries. See docs/summaries.md."""
+"""Loads the summaries that are read in place of libraries. See docs/internals/summaries.md."""
 
 from __future__ import annotations
 

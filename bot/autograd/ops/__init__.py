@@ -1,4 +1,4 @@
-"""What each torch op saves, aliases and writes, by release and device. See docs/op-table.md."""
+"""What each torch op saves, aliases and writes, by release and device. See docs/internals/op-table.md."""
 
 from bot.autograd.ops.nodes import node_stem, spell
 from bot.autograd.ops.table import Op, lookup, op_names, probed_releases
