@@ -46,6 +46,7 @@ class Answerer:
         if config.comment == "on-command" and not invited:
             return Answer(reason="the configuration waits for a command")
         needs_a_line = config.comment == "located" and not invited and not has_answered
+        needs_a_line |= self._services.settled_only
 
         request = replace(self._request, withdrawn=frozenset(one.line_id for one in orders.state.withdrawn))
         try:

@@ -70,7 +70,7 @@ def _linked(repository: Repository, head: str | None, address: str) -> tuple[str
 
 def _analyse(repository: Repository, commit: str, request: AnalysisRequest, services: Services) -> Diagnosis:
     try:
-        with repository.archive(commit, services.max_archive_bytes) as archive:
+        with services.downloads.archive(repository, commit, services.max_archive_bytes) as archive:
             return services.analyse(replace(request, archive=archive))
     except NotFound:
         raise _NotChecked("this repository has no such branch, tag or commit") from None
