@@ -1,16 +1,22 @@
 """`/diagnose wrong` and `/diagnose undo`."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
-from bot.app.answering.marker import Notice
+from bot.app.answering.marker import Marked, Notice, State
 from bot.app.answering.services import analyse_here
+from bot.app.answering.withdrawals import standing_blames
+from bot.app.backlog.survey import survey
 from bot.doctor import diagnose
 from bot.github import Transient
+from bot.github.connect import connect
+from bot.render.markdown import render_comment
 from bot.report import parse_report
 from bot.source import SourceTree
 from tests.github.support import ERROR, FIXED_NET, NET, NET_PATH, TITLE, TRACE, TRAIN, answer, configure, reactions
+from tests.render.samples import FINDING, in_every_verdict, permalink
 
 # It fits the message too, but `train.py` does not use it.
 OTHER = NET.replace("Net", "Gate").replace("y += x", "y *= x.sum()")
@@ -187,6 +193,22 @@ def test_an_answer_of_the_first_release_can_be_withdrawn(bot, github, repo, issu
     repo.open_pull("Fix", "", "inplace-doctor[bot]", "inplace-doctor/abc123")
     bot.say(issue, "reporter", "/diagnose wrong")
     assert "`models/net.py:13`." in answer(issue) and "#2 was opened" in answer(issue) and not blamed(issue)
+
+
+@pytest.mark.parametrize("verdict", in_every_verdict())
+def test_the_blamed_lines_are_found_in_any_answer_whose_marker_lacks_them(verdict):
+    diagnosis = in_every_verdict(replace(FINDING, line_id="abc", if_called="Block"))[verdict]
+    old = Marked(State(), render_comment(diagnosis, permalink))
+    expected = {"unlocated": 0, "suspects": 3}.get(verdict, 1)
+    assert [blame.line_id for blame in standing_blames(old, lambda commit: diagnosis)] == ["abc"] * expected
+
+
+def test_the_backlog_keeps_a_withdrawn_line_out(bot, github, repo, issue):
+    bot.hear(issue)
+    bot.say(issue, "reporter", "/diagnose wrong")
+    with connect(bot.services.credentials, repo.id, repo.full_name, repo.installation.id, 0) as repository:
+        backlog = survey(repository, "open", bot.services, lambda call: call(), lambda *step: None)
+    assert [entry.diagnosis.verdict for entry in backlog.entries] == ["unlocated"] and not backlog.causes
 
 
 def test_rows_that_make_no_sense_are_dropped_from_the_marker(bot, issue):

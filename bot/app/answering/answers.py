@@ -48,7 +48,7 @@ class Answerer:
         needs_a_line = config.comment == "located" and not invited and not has_answered
         needs_a_line |= self._services.settled_only
 
-        request = replace(self._request, withdrawn=frozenset(one.line_id for one in orders.state.withdrawn))
+        request = replace(self._request, withdrawn=orders.state.withdrawn_ids)
         try:
             if thread.mentions(config.errors):
                 examined = examine(repository, self._head, request, self._services)

@@ -73,6 +73,10 @@ class State:
     withdrawn: tuple[Withdrawal, ...] = ()  # oldest first
     labels: tuple[tuple[str, Label], ...] = ()
 
+    @property
+    def withdrawn_ids(self) -> frozenset[str]:
+        return frozenset(one.line_id for one in self.withdrawn)
+
 
 @dataclass(frozen=True)
 class Marked:

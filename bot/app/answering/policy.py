@@ -139,7 +139,7 @@ class _Reader:
         # Others cannot use up a maintainer's turns.
         if by_user >= RUNS_PER_USER or (len(runs + asides) >= RUNS_PER_ISSUE and self.access(user) != "write"):
             return False
-        # Any `runs` mean that a diagnosis was invited. `wrong` and `undo` need an answer, so they invite none.
+        # Kept apart, because any `runs` at all mean that answers are invited from now on.
         if command in (Command.DIAGNOSE, Command.FIX):
             self.orders.state = replace(state, runs=(*runs, (user.id, now)))
         else:

@@ -64,6 +64,8 @@ def _diagnose(
     repository: Repository, head: str | None, thread: Thread, config: Config, services: Services
 ) -> Entry | None:
     request = AnalysisRequest(thread.issue.title, thread.posts, exclude=config.exclude, errors=config.errors)
+    if thread.ours:
+        request = replace(request, withdrawn=thread.ours[0][1].state.withdrawn_ids)
     try:
         examined = examine(repository, head, request, services)
     except AnalysisLimit as error:
