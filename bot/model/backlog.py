@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from bot.model.diagnosis import Diagnosis, Finding, Verdict
-
-SETTLED = (Verdict.LOCATED, Verdict.IN_REPORT, Verdict.ALREADY_FIXED)
+from bot.model.diagnosis import SETTLED, Diagnosis, Finding
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,9 @@ class Verdict(StrEnum):
     NOT_DETECTED = "not-detected"
 
 
+SETTLED = (Verdict.LOCATED, Verdict.IN_REPORT, Verdict.ALREADY_FIXED)
+
+
 @dataclass(frozen=True)
 class Place:
     path: str

@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bot.model.backlog import SETTLED, Backlog, Cause, Posted
-from bot.model.diagnosis import Place, Verdict
+from bot.model.backlog import Backlog, Cause, Posted
+from bot.model.diagnosis import SETTLED, Place, Verdict
 from bot.render import escape, wording
 from bot.render.json import SCHEMA, finding_json
 from bot.render.page import Page, styled

@@ -41,6 +41,7 @@ def test_events_that_make_no_job(bot, repo, issue):
     assert bot.job(issue.comment("ann", "same here")) is None
     assert bot.job(issue.comment("ann", "/diagnose"), "deleted") is None
     assert bot.job(issue.comment("other[bot]", "/diagnose"), "edited", sender="ann") is None
+    assert bot.job(issue.comment("ann", "<!-- inplace-doctor:v1 {} -->\n\nSee `/diagnose help`.")) is None
     assert bot.job(pull.comment("ann", "/diagnose")) is None
     assert job_for("installation", {"action": "created"}) is None
 

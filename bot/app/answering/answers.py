@@ -16,11 +16,9 @@ from bot.app.answering.services import AnalysisLimit, AnalysisRequest, Services,
 from bot.app.answering.thread import Thread
 from bot.github import NotFound
 from bot.github.repository import Repository
-from bot.model.diagnosis import Diagnosis, Verdict
+from bot.model.diagnosis import SETTLED, Diagnosis
 from bot.model.kinds import Error
 from bot.render.markdown import render_comment, render_nothing_to_read
-
-_NAMES_A_LINE = (Verdict.LOCATED, Verdict.IN_REPORT, Verdict.ALREADY_FIXED)
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Answerer:
         if orders.fix or config.pull_requests == "auto":
             before_pull_request()
         proposal = propose(repository, thread.issue.number, examined, config, commanded=orders.fix)
-        tracer = None if diagnosis.verdict in _NAMES_A_LINE else self._tracer()
+        tracer = None if diagnosis.verdict in SETTLED else self._tracer()
         text = render_comment(
             diagnosis,
             partial(repository.permalink, examined.commit) if examined.commit else None,
@@ -134,8 +132,8 @@ def _why_not_speak(diagnosis: Diagnosis, needs_a_line: bool, invited: bool) -> s
     if diagnosis.report.already_solved:
         return "the error is quoted as solved"
     # An answer that was asked for may have asked for a log, so it follows the thread.
-    if diagnosis.error is not Error.OVERWRITTEN_SAVE and diagnosis.verdict not in _NAMES_A_LINE and not invited:
+    if diagnosis.error is not Error.OVERWRITTEN_SAVE and diagnosis.verdict not in SETTLED and not invited:
         return "a neighbouring error, and no line is settled"
-    if needs_a_line and diagnosis.verdict not in _NAMES_A_LINE:
+    if needs_a_line and diagnosis.verdict not in SETTLED:
         return "the configuration waits for a located cause"
     return None

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from bot.app.answering.marker import is_marked
 from bot.github.reference import FULL_NAME
 from bot.report import mentions_error
 
@@ -48,7 +49,8 @@ def job_for(event_name: str, payload: Mapping[str, Any]) -> Job | None:
     if event_name == "issue_comment":
         comment = _member(payload, "comment")
         comment_id, body = _id(comment, "id"), _text(comment, "body")
-        if comment_id is None or _is_bot(_member(comment, "user")):
+        # An answer that was posted with a person's token is no bot's, and must not draw a second one.
+        if comment_id is None or _is_bot(_member(comment, "user")) or is_marked(body):
             return None
         if not (may_hold_command(body) or holds_trace(body) or mentions_error(body)):
             return None

@@ -103,6 +103,11 @@ class Marked:
         return next((one for one in (self, shorter) if len(one.body) <= MAX_BODY), replace(shorter, help=""))
 
 
+def is_marked(body: str) -> bool:
+    """Whether a comment has the form of ours, whoever wrote it."""
+    return _MARKER.match(body) is not None
+
+
 def read_marked(comment: Comment, login: str) -> Marked | None:
     """None unless we wrote the comment. Anyone can paste a marker, and other workflows share the Action's login."""
     match = _MARKER.match(comment.body)

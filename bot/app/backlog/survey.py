@@ -9,7 +9,7 @@ from functools import partial
 
 from bot.app.answering.config import CONFIG_PATH, Config, ConfigError, parse_config
 from bot.app.answering.examination import examine
-from bot.app.answering.marker import read_marked
+from bot.app.answering.marker import is_marked
 from bot.app.answering.services import AnalysisLimit, AnalysisRequest, Services
 from bot.app.answering.thread import Thread
 from bot.app.backlog.causes import causes_of
@@ -88,7 +88,7 @@ def _why_held(repository: Repository, thread: Thread) -> str | None:
     if thread.ours:
         return "turned off" if thread.ours[0][1].state.off else None
     # The handlers know only their own comment, and would add a second beside the App's or another token's.
-    authors = {comment.author for comment in thread.comments if read_marked(comment, comment.author.login)}
+    authors = {comment.author for comment in thread.comments if is_marked(comment.body)}
     if any(_may_have_answered(repository, author) for author in authors):
         return "inplace-doctor has answered under another account"
     return None
