@@ -11,11 +11,17 @@ from bot.model.gaps import Gap, GapKind
 STRICT: Final = "INPLACE_DOCTOR_STRICT"
 
 
+def raise_if_strict(error: Exception) -> None:
+    if os.environ.get(STRICT):
+        raise error
+
+
 def gap_for(error: Exception, path: str = "", line: int = 0) -> Gap:
     if isinstance(error, RecursionError):
         return Gap(GapKind.LIMIT, "the code is nested too deeply to follow", path, line)
-    if isinstance(error, MemoryError) or os.environ.get(STRICT):
+    if isinstance(error, MemoryError):
         raise error
+    raise_if_strict(error)
     return Gap(GapKind.INTERNAL_ERROR, f"inplace-doctor failed with an internal {type(error).__name__}", path, line)
 
 

@@ -38,6 +38,7 @@ def trace(
         from bot.cli.mend import mend
 
         mend(command, mechanism.value, steps) if fix else fail("--steps needs --fix.")
+    from bot.internal_errors import raise_if_strict
     from bot.trace import agent
 
     root = Path.cwd()
@@ -53,8 +54,10 @@ def trace(
         try:
             _print_rule_and_patch(fault, root)
         except Exception as error:  # the run may have taken hours: its block and its status must survive
+            raise_if_strict(error)
             notice(f"No patch, since the source could not be analysed: {type(error).__name__}: {error}")
-        print("", agent.format_invitation(fault, str(root)), sep="\n", file=sys.stderr)
+        finally:
+            print("", agent.format_invitation(fault, str(root)), sep="\n", file=sys.stderr)
     if not outcome.faults:
         notice(agent.format_no_fault(outcome))
     agent.exit_like(outcome.status)

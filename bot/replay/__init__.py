@@ -41,8 +41,13 @@ def replay(
 
 
 def warm_up() -> None:
-    """Pays for torch's imports now, so that processes forked later do not. Does nothing without torch."""
-    if not _has_torch():
+    """Pays for torch's imports now, so that processes forked later do not. Does nothing without torch.
+
+    A torch that is installed and cannot be loaded raises its own error.
+    """
+    from importlib.util import find_spec
+
+    if find_spec("torch") is None:
         return
     import torch
 

@@ -10,6 +10,7 @@ from typing import Final, NamedTuple
 
 from bot.diagnosis.answer import patched_findings
 from bot.fixes.traced import Line, TracedFault, guesses_for
+from bot.internal_errors import raise_if_strict
 from bot.model.diagnosis import Fix
 from bot.model.kinds import Strategy
 from bot.report import parse_report
@@ -59,6 +60,7 @@ def candidates_for(
     try:
         yield from read_candidates(fault, tree, root)
     except Exception as error:  # the guesses need no analysis
+        raise_if_strict(error)
         warn(f"The source could not be analysed: {type(error).__name__}: {error}")
     if fault.error == agent.OVERWRITTEN_SAVE:  # for the others, no reference could show that a guess is right
         yield from map(Candidate, guesses_for(tree, _traced(fault, tree, root)))

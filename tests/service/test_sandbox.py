@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 from bot.app.answering.sandbox import AnalysisStopped, Sandbox, SandboxUnavailable
 from bot.app.answering.services import AnalysisRequest
+from bot.internal_errors import STRICT
 from tests.service import in_sandbox
 from tests.service.processes import ROOT, wait_until
 
@@ -89,3 +91,25 @@ def test_torch_is_loaded_before_the_fork_and_works_after_it():
     with closing(Sandbox(seconds=60, memory_mb=500)) as sandbox:
         assert sandbox.call(in_sandbox.torch_is_loaded)
         assert sandbox.call(in_sandbox.gradient) == [3.0, 3.0]
+
+
+@pytest.fixture(params=["ImportError", "RuntimeError"])
+def broken_torch(request, tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text(f"raise {request.param}('libtorch is missing')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    return request.param
+
+
+def test_a_broken_torch_costs_only_the_replay_and_its_error_is_logged(broken_torch, monkeypatch, capfd, caplog):
+    monkeypatch.delenv(STRICT)
+    with caplog.at_level("INFO", "bot.app.sandbox"), closing(Sandbox(seconds=60, memory_mb=200)) as sandbox:
+        assert sandbox.call(abs, -1) == 1
+    assert caplog.records[-1].replay is False
+    (line,) = [json.loads(line) for line in capfd.readouterr().err.splitlines() if "libtorch is missing" in line]
+    assert line["error"].startswith(f"{broken_torch} at torch.py:1")
+
+
+@pytest.mark.parametrize("broken_torch", ["RuntimeError"], indirect=True)
+def test_a_broken_torch_is_fatal_in_strict_mode(broken_torch):
+    with closing(Sandbox(seconds=60, memory_mb=200)) as sandbox, pytest.raises(SandboxUnavailable):
+        sandbox.wait_until_warm()

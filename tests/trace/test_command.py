@@ -14,6 +14,7 @@ import typer
 from typer.testing import CliRunner
 
 from bot.cli.trace import trace
+from bot.internal_errors import STRICT
 from bot.report import parse_report
 from bot.trace import agent
 from tests.programs.runner import LOOPBACK
@@ -78,9 +79,16 @@ def test_the_working_directory_is_diagnosed_with_the_trace(after_a_fault, monkey
 
 
 def test_a_failing_analysis_costs_neither_the_block_nor_the_status(after_a_fault, monkeypatch):
+    monkeypatch.delenv(STRICT)
     monkeypatch.setattr("bot.doctor.diagnose", lambda *_: 1 / 0)
     result = after_a_fault()
     assert result.exit_code == 3 and "No patch" in result.stderr and agent.FOOTER in result.stderr
+
+
+def test_a_failing_analysis_is_raised_in_strict_mode_after_the_block(after_a_fault, monkeypatch):
+    monkeypatch.setattr("bot.doctor.diagnose", lambda *_: 1 / 0)
+    result = after_a_fault()
+    assert isinstance(result.exception, ZeroDivisionError) and agent.FOOTER in result.stderr
 
 
 def test_torchrun_children_under_a_renamed_copy(tmp_path):

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from bot.cli import mend
 from bot.cli.trace import trace
 from bot.fixes.diff import unified_diff
+from bot.internal_errors import STRICT
 from bot.model.diagnosis import FileChange, Fix
 from bot.model.kinds import Strategy
 from bot.trace import candidates, mending
@@ -99,6 +100,15 @@ def test_example_programs_are_mended(fix, name, result):
     done = fix(files.pop("program.py"), others=files)
     assert f"verified: {result}" in done.said
     assert any(difference(run("train.py").result, run(one).result) is None for one in program.references)
+
+
+def test_a_failing_analysis_leaves_the_guesses_but_is_raised_in_strict_mode(fix, monkeypatch):
+    monkeypatch.setattr(candidates, "read_candidates", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fix(LOOP)
+    monkeypatch.delenv(STRICT)
+    done = fix(LOOP)
+    assert "could not be analysed: ZeroDivisionError" in done.said and "verified: identical" in done.said
 
 
 def test_wrong_patches_are_rejected_and_the_next_is_tried(fix):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import logging
 import os
 import pickle
 import pkgutil
@@ -19,7 +20,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
 
-from bot.app.logs import describe_failure
+from bot.app.logs import configure_logging, describe_failure
+from bot.internal_errors import raise_if_strict
+from bot.replay import warm_up
 
 READY = b"r"
 READY_WITH_TORCH = b"t"
@@ -34,6 +37,8 @@ RuntimeError: one of the variables needed for gradient computation has been modi
 [torch.FloatTensor [2]], which is output 0 of ReluBackward0, is at version 1; expected version 0 instead.
 """
 
+log = logging.getLogger("bot.app.sandbox")
+
 
 def _warm_up(with_torch: bool) -> bytes:
     """Import now what the package imports lazily, or every child would pay for it again."""
@@ -44,11 +49,14 @@ def _warm_up(with_torch: bool) -> bytes:
             importlib.import_module(f"bot.{name}.{module.name}")
     _rehearse()
     if with_torch and find_spec("torch"):
-        with suppress(Exception):  # a broken torch costs the replay, not the diagnosis; the parent logs which it is
-            from bot.replay import warm_up
-
+        try:
             warm_up()
             return READY_WITH_TORCH
+        except Exception as error:  # a broken torch costs the replay, not the diagnosis
+            raise_if_strict(error)
+            configure_logging("WARNING")
+            # The error's text may be logged: this process has read nobody's issue or code.
+            log.warning("torch failed to load, so nothing is replayed: %s", error, exc_info=True)
     sys.modules["torch"] = None  # type: ignore[assignment]  # children now see it as not installed
     return READY
 
