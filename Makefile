@@ -17,7 +17,7 @@ test: lint
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(PYTEST_ARGS)
 
 test-libraries: $(LIBRARIES_VENV)/.installed
-	$(LIBRARIES_VENV)/bin/pytest tests/libraries/test_real_libraries.py $(PYTEST_ARGS)
+	REQUIRE_LIBRARIES=1 $(LIBRARIES_VENV)/bin/pytest tests/libraries/test_real_*.py $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -42,9 +42,9 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --constraint constraints.txt --editable '.[torch,dev]'
 	@touch $@ $(VENV)/.installed
 
-# Apart from the other tests, which must pass without these libraries. The constraint keeps them from replacing torch.
-$(LIBRARIES_VENV)/.installed: pyproject.toml constraints.txt tests/libraries/requirements.txt
+# Apart from the other tests, which must pass without these libraries. requirements.txt names its own torch.
+$(LIBRARIES_VENV)/.installed: pyproject.toml tests/libraries/requirements.txt
 	$(PYTHON) -m venv $(LIBRARIES_VENV)
-	$(LIBRARIES_VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt \
-		--requirement tests/libraries/requirements.txt --editable '.[torch]' pytest hypothesis
+	$(LIBRARIES_VENV)/bin/python -m pip install --quiet --disable-pip-version-check \
+		--requirement tests/libraries/requirements.txt --editable '.[torch,dev]'
 	@touch $@

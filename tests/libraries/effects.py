@@ -36,7 +36,8 @@ def tensors_of(call):
 
 
 def source_of(call, mode):
-    lines = [f"{name} = {TENSORS[name].format(shape=call.shape)}" for name in tensors_of(call)]
+    lines = call.setup.splitlines()
+    lines += [f"{name} = {TENSORS[name].format(shape=call.shape)}" for name in tensors_of(call)]
     lines += [f"layer = {call.layer}.{mode}()"] if call.layer else []
     return "\n".join([*lines, f"y = {call.result}", "if isinstance(y, tuple): y, _ = y[0], torch.ones(1).neg_()", ""])
 
@@ -79,7 +80,8 @@ def in_torch(call, mode):
         targets = run_in_torch(code, call) if at else targets
         (result,) = targets["y"]
         loss, version = result.sum(), result._version
-        torch.autograd.graph.increment_version(targets[name])
+        for tensor in targets[name]:
+            torch.autograd.graph.increment_version(tensor)
         if name != "y" and result._version > version:
             effects.add(f"shares {name}")
         if loss.requires_grad and _fails(loss):

@@ -1,22 +1,17 @@
-"""The real libraries agree with the programs. They are no dependencies of ours, so each runs only where installed."""
+"""The real libraries agree with the programs."""
 
+import re
 import runpy
 import sys
-from importlib.metadata import version
-from importlib.util import find_spec
 
 import pytest
-import torch
 
+from bot.autograd.ops.nodes import spell
 from tests.libraries.cases import ERROR, SCRIPT, load_cases
+from tests.libraries.installed import need
+from tests.ops.installed import INSTALLED
 
-
-@pytest.fixture(scope="module", autouse=True)
-def torchvision_beside_a_cpu_torch():
-    """PyPI's torchvision then loads no kernels, and its import fails for want of these two. No program calls them."""
-    if find_spec("torchvision") and "+cpu" in version("torch") and "+cpu" not in version("torchvision"):
-        for name in ("nms", "qnms"):
-            torch.library.define(f"torchvision::{name}", "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
+_NODE = re.compile(r"(?<=output \d of )([A-Za-z]+)(\d?)(?=,)")
 
 
 def failure(case, folder, monkeypatch, *, faulty):
@@ -44,7 +39,8 @@ def failure(case, folder, monkeypatch, *, faulty):
 
 @pytest.mark.parametrize("case", list(load_cases()), ids=str)
 def test_torch_rejects_the_fault_and_accepts_the_near_miss(case, tmp_path, monkeypatch):
-    if find_spec(case.library) is None:  # one that is installed and cannot be imported fails
-        pytest.skip(f"{case.library} is not installed: `make test-libraries` runs those that can be")
+    need(case.library)
+    # The messages are written down as torch 2.13 and later spell them.
+    message = _NODE.sub(lambda node: spell(f"{node[1]}Backward{node[2] or 0}", INSTALLED), case.message)
     assert failure(case, tmp_path / "sound", monkeypatch, faulty=False) is None
-    assert failure(case, tmp_path / "faulty", monkeypatch, faulty=True) == case.message
+    assert failure(case, tmp_path / "faulty", monkeypatch, faulty=True) == message

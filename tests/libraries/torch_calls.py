@@ -14,6 +14,7 @@ class Call(NamedTuple):
     layer: str  # the expression that builds `layer`, or ""
     result: str
     shape: tuple[int, ...] = (4, 4)  # of the tensors that TENSORS does not give another
+    setup: str = ""  # statements that come first
 
     def __str__(self):
         return f"{self.layer}: {self.result}" if self.layer else self.result
@@ -41,6 +42,8 @@ TENSORS = {
     "signs": "torch.ones(4)",
     "labels": "torch.ones(4, dtype=torch.long)",
     "places": "torch.ones({shape}, dtype=torch.long)",
+    **dict.fromkeys(("tokens", "segments"), "torch.ones(4, 4, dtype=torch.long)"),
+    "edges": "torch.tensor([[0, 1, 2, 3], [1, 2, 3, 0]])",
 }
 
 # The value of a required parameter, by its name.
