@@ -290,15 +290,26 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
     parts: Args = []
     for part in node.values:
         value = evaluate(vm, part.value if isinstance(part, ast.FormattedValue) else part)
-        parts.append(Unknown() if isinstance(part, ast.FormattedValue) and part.format_spec else value)
+        if isinstance(part, ast.FormattedValue) and part.format_spec:
+            evaluate(vm, part.format_spec)
+            value = Unknown()
+        parts.append(value)
     return strings.concatenate(vm, parts)
+
+
+def _unmodelled(vm: Machine, node: ast.expr) -> Value:
+    """Syntax without a handler, such as a t-string: what its parts do still happens."""
+    for part in ast.iter_child_nodes(node):
+        if isinstance(part, ast.expr):
+            evaluate(vm, part)
+    return Unknown()
 
 
 _CALLABLE: Final = frozenset({Function, Native, Bound, Class, Instance, Choice, External})
 _MAY_HOLD_FOREIGN: Final = (Foreign, Choice, Seq)
 # The hottest callers index this themselves, which saves a call for every node.
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], Value]]] = {
-    **dict.fromkeys(ast.expr.__subclasses__(), lambda vm, node: Unknown()),
+    **dict.fromkeys(ast.expr.__subclasses__(), _unmodelled),
     ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Constant: _constant,

@@ -58,3 +58,25 @@ def test_a_reader_that_the_host_cannot_parse_still_sees_the_write(tmp_path, read
 
     assert ".sigmoid().clone()" in fix.diff
     assert fix.safety == safety
+
+
+@pytest.mark.parametrize("text", ['t"{y.add_(1)!r}"', 't"{1:{y.add_(1).dim()}}"', 'f"{1:{y.add_(1).dim()}}"'])
+def test_a_write_within_a_string_is_located(tmp_path, text):
+    script = script_in(tmp_path, "y = nn.Linear(2, 2)(torch.ones(2)).sigmoid()\nnote = y.add_(1)\ny.sum().backward()\n")
+    stderr = run(script).stderr
+    script.write_text(script.read_text().replace("y.add_(1)", text))
+
+    diagnosis = diagnose(parse_report(stderr), SourceTree.from_folder(tmp_path))
+
+    assert (diagnosis.verdict, diagnosis.findings[0].write.code) == ("located", f"note = {text}")
+
+
+def test_a_template_string_still_sees_the_write_to_a_tensor_that_it_keeps(tmp_path):
+    body = "y = nn.Linear(2, 2)(torch.ones(2)).sigmoid()\nnote = 0\ny += 1\nprint(note)\ny.sum().backward()\n"
+    script = script_in(tmp_path, body)
+    stderr = run(script).stderr
+    script.write_text(script.read_text().replace("note = 0", 'note = t"{y}"'))
+
+    fix = diagnose(parse_report(stderr), SourceTree.from_folder(tmp_path)).findings[0].fix
+
+    assert ".sigmoid().clone()" in fix.diff

@@ -109,6 +109,11 @@ class Expressions(Tracker):
                 return FRESH
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 return self._comprehension(node)
+        if self.knowledge.is_template(self.scope.path, node):  # unlike an f-string, it keeps the objects
+            fields = (part for field in ast.iter_child_nodes(node) for part in ast.iter_child_nodes(field))
+            kept = self.each(part for part in fields if isinstance(part, ast.expr))
+            self.escape(union(kept), self.holder("is kept in a template string", node))
+            return FRESH
         shares = self.each(part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
         parts = union(shares)
         if isinstance(node, ast.Tuple | ast.List | ast.Set | ast.Dict):

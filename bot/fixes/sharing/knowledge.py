@@ -99,6 +99,13 @@ class Knowledge:
         lines = self.revision.tree.dropped_lines(scope.path)
         return [line for line in lines if isinstance(scope.node, ast.Module) or covers(scope.node, line)]
 
+    def is_template(self, path: str, node: ast.expr) -> bool:
+        """Before Python 3.14 a t-string is parsed as an f-string, so only the text tells."""
+        if not isinstance(node, ast.JoinedStr) or path.startswith(":"):
+            return type(node).__name__ == "TemplateStr"
+        start = self.revision.tree.lines(path)[node.lineno - 1].encode("utf-8", "replace")[node.col_offset :]
+        return start.lower().startswith((b"t", b"rt"))
+
     def has_run_line(self, path: str, line: int) -> bool:
         statement = statement_at(self.revision.tree.parse(path), line)
         return statement is None or self.has_run(statement)
