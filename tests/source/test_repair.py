@@ -28,7 +28,7 @@ def writes(source):
         'print "a", b\nout += x\n',
         'if a: print"a"; out += x\n',
         "print 'a %s' % (b,\n  c)\nexec code in scope\nout += x\n",
-        "try:\n    f()\nexcept (A, B), e:\n    out += x\n",
+        "try:\n    print f()\nexcept (A, B), e:\n    out += x\n",  # the handler alone is sound Python 3.14
         "y = x.cuda(async=True); out += x\n",
         "if a <> 0777 + 10L:\n    raise E, `a` + ur'b'\nout += x\n",
         "def f():\n\ty = 1\n        out += x\n",
