@@ -58,7 +58,8 @@ class _Events:
         for path in sorted(self._folder.glob("*.events")):
             with path.open("rb") as file:
                 file.seek(self._offsets.get(path, 0))
-                lines = [line for line in file.readlines() if line.endswith(b"\n")]
+                # In one read: readlines() gives a line that is finished meanwhile as two.
+                lines = [line for line in file.read().splitlines(keepends=True) if line.endswith(b"\n")]
             self._offsets[path] = self._offsets.get(path, 0) + sum(map(len, lines))
             events = list(map(parse_event, lines))
             self.processes.setdefault(path.stem, []).extend(events)
