@@ -12,6 +12,7 @@ from bot.app.answering.events import job_for
 from bot.app.answering.handlers import handle
 from bot.app.answering.sandbox import Sandbox
 from bot.app.answering.services import Outcome, Services
+from bot.app.answering.tracer_link import actions_tracer
 from bot.app.logs import configure_logging
 from bot.app.patience import Patience
 from bot.app.settings import SettingsError, load_job_settings
@@ -45,7 +46,7 @@ def receive(event: str | None, payload_path: Path | None, environment: Mapping[s
         return Outcome("silent", "the event is not about this error")
     sandbox = Sandbox(settings.analysis_seconds, settings.analysis_memory_mb, with_torch=settings.replay)
     with closing(sandbox):
-        services = Services(credentials, analyse=sandbox.analyse)
+        services = Services(credentials, analyse=sandbox.analyse, find_tracer=lambda: actions_tracer(environment))
         return patiently(lambda: handle(job, services))
 
 
