@@ -48,6 +48,12 @@ SCAN_JOBS_PER_WORKER: Final = 20  # for fewer, starting a process costs more tha
 SCAN_STEPS_PER_COLLECTION: Final = 160_000
 SCAN_UNRELATED_SCRIPTS: Final = 3  # they may still reach a scanned file through a name in a config
 
+# A quick scan, of a change or for a hook.
+SCAN_LARGE_LINES: Final = 50_000  # in a smaller project, every user of the code is followed
+SCAN_USERS_SHARE: Final = 8  # in a larger one, this part of its models and scripts, the nearest first
+SCAN_LEAST_USER_LINES: Final = 1_500
+SCAN_LEAST_SCRIPTS: Final = 2
+
 # The lexical index.
 IMPORTED_FILES: Final = 2_000
 TRAINING_CALL_LEVELS: Final = 4

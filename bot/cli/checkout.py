@@ -1,8 +1,4 @@
-"""Source from a folder, and its releases from git.
-
-A checkout's git configuration can name programs to run. So only plumbing is used, which runs no hook or filter
-(`git archive` would), and every transport is off, since a partial clone fetches what it lacks on demand.
-"""
+"""Source from a folder, and its releases from git."""
 
 from __future__ import annotations
 
@@ -10,12 +6,10 @@ import os
 from functools import cached_property
 from pathlib import Path
 
+from bot.cli.git import REGULAR_FILES, contents, git
 from bot.cli.output import notice
 from bot.source import Limits, SourceError, SourceTree
 from bot.source.selection import SKIPPED_FOLDERS, Allowance, Exclusions, kind_of
-
-_GIT_SECONDS = 60
-_REGULAR_FILES = (b"100644", b"100755")
 
 
 class Checkout:
@@ -42,7 +36,7 @@ class Checkout:
             mode, _, blob = details.split()
             path = os.fsdecode(name)
             *folders, file = path.split("/")
-            wanted = mode in _REGULAR_FILES and path not in excluded and not any(f in SKIPPED_FOLDERS for f in folders)
+            wanted = mode in REGULAR_FILES and path not in excluded and not any(f in SKIPPED_FOLDERS for f in folders)
             if wanted and (kind := kind_of(file)):
                 blobs[path] = kind, blob
         # Sizes come first, and only for source: a partial clone may lack the large data files.
@@ -52,7 +46,7 @@ class Checkout:
             for (path, (kind, blob)), row in zip(blobs.items(), rows, strict=True)
             if not row.endswith(b"missing") and allowance.admits_file(path, kind, int(row.split()[2]))
         }
-        return SourceTree.from_files(dict(zip(kept, self._contents(list(kept.values())), strict=True)))
+        return SourceTree.from_files(dict(zip(kept, contents(self._root, list(kept.values())), strict=True)))
 
     def permalink(self, tag: str | None) -> None:
         """A working tree need not match any commit."""
@@ -69,30 +63,5 @@ class Checkout:
             notice(f"warning: {error}")
             return error.usable.exclude
 
-    def _contents(self, blobs: list[bytes]) -> list[bytes]:
-        stream, position, contents = self._git("cat-file", "--batch", lines=blobs), 0, []
-        for _ in blobs:
-            start = stream.index(b"\n", position) + 1
-            size = int(stream[position:start].split()[2])
-            contents.append(stream[start : start + size])
-            position = start + size + 1
-        return contents
-
     def _git(self, *arguments: str, lines: list[bytes] | None = None) -> bytes:
-        import subprocess
-
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        environment.update(GIT_ALLOW_PROTOCOL="", GIT_NO_LAZY_FETCH="1", GIT_NO_REPLACE_OBJECTS="1")
-        try:
-            done = subprocess.run(
-                ["git", "--no-pager", "-c", "core.fsmonitor=false", "-C", os.path.abspath(self._root), *arguments],
-                input=b"".join(line + b"\n" for line in lines or ()),
-                env=environment,
-                capture_output=True,
-                timeout=_GIT_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise SourceError(f"git {arguments[0]} did not finish.") from error
-        if done.returncode:
-            raise SourceError(f"git {arguments[0]} failed; the clone may be partial or damaged.")
-        return done.stdout
+        return git(self._root, *arguments, lines=lines)

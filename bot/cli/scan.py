@@ -44,14 +44,22 @@ def scan(
         bool, typer.Option("--unproven", help="Also list paths that no default or shipped config is known to take.")
     ] = False,
     errors: ErrorsOption = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="List only what is new since the work branched off this branch or commit."),
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="In a large project, follow only the nearest users of the paths.")
+    ] = False,
 ) -> None:
     """Find the lines that would fail, without a report. Exits 1 if any remain."""
     from bot.cli.apply import ApplyError, apply_changes
+    from bot.cli.since import branch_point, tree_at
     from bot.model.kinds import ALL_ERRORS
     from bot.model.scan import Options
     from bot.model.versions import CURRENT_TORCH
     from bot.scan.project import project_of
-    from bot.scan.scanner import scan_tree
+    from bot.scan.scanner import scan_change, scan_tree
     from bot.source import SourceError, SourceTree
 
     version = CURRENT_TORCH if torch is None else _version(torch)
@@ -60,9 +68,15 @@ def scan(
         project = project_of(paths or [Path()])
         config = _config(project.root)
         with Progress() as progress:
-            options = Options(version, unproven, project.paths, wanted if errors else config.errors)
-            tree = SourceTree.from_folder(project.root, (*config.exclude, *project.strangers))
-            result, changes = scan_tree(tree, options, fix=fix, progress=progress)
+            options = Options(version, unproven, project.paths, wanted if errors else config.errors, quick)
+            exclude = (*config.exclude, *project.strangers)
+            tree = SourceTree.from_folder(project.root, exclude)
+            if since is None:
+                result, changes = scan_tree(tree, options, fix=fix, progress=progress)
+            else:
+                commit = branch_point(project.root, since)
+                old = tree_at(project.root, commit, tree, exclude)
+                result, changes = scan_change(old, tree, options, commit, fix=fix, progress=progress)
         apply_changes(project.root, changes)
     except (SourceError, ApplyError) as error:
         fail(str(error))
@@ -103,10 +117,13 @@ def _show(result: Scan, output: Format) -> None:
 
         write(render_annotations(result))
     elif result.alarms:
+        from bot.render.escape import one_line
         from bot.render.terminal import print_finding
 
         for alarm in result.alarms:
             print_finding(alarm.finding)
+            if changed := alarm.changed_at:
+                write(f"\nThis line fails since the change at {one_line(changed.path)}{changed.position}.\n")
             write("\n" if alarm.is_proven else f"\n{alarm.doubt}\n\n")
 
 
@@ -117,13 +134,17 @@ def _sum_up(result: Scan, root: Path, *, suggest_fix: bool) -> None:
         notice(f"warning: could not read {path}: {reason}")
     for limit in result.limits:
         notice(f"warning: {limit}")
-    if not result.files:
+    if not result.files and result.since is None:
         notice("No Python file or notebook to scan: the paths hold none, or all are excluded.")
         return
-    found = _counted(len(result.alarms), "finding") if result.alarms else "No findings"
+    noun = "finding" if result.since is None else "new finding"
+    found = _counted(len(result.alarms), noun) if result.alarms else f"No {noun}s"
     found += f" ({result.ignored} ignored)" if result.ignored else ""
     size = f"{_counted(result.files, 'file')}, {_counted(result.lines, 'line')}"
-    notice(f"{found} in {size}, for torch {result.torch_name}.")
+    where = f"in {size}"
+    if result.since is not None:
+        where = f"since {result.since[:12]}, with {_counted(result.files, 'Python file')} changed"
+    notice(f"{found} {where}, for torch {result.torch_name}.")
     if result.alarms and root != Path.cwd():
         notice(f"Paths are relative to {root}.")
     safe = sum(alarm.finding.fix is not None and alarm.finding.fix.safety == "safe" for alarm in result.alarms)

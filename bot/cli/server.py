@@ -143,6 +143,7 @@ def receive(
     """Handle one event with GITHUB_TOKEN, as the GitHub Action does. Needs no server and no database."""
     with _refusing():
         from bot.app.answering.sandbox import SandboxUnavailable
+        from bot.app.checking import Checked
         from bot.app.serving.receive import receive as handle_event
         from bot.github import GitHubError
 
@@ -151,6 +152,9 @@ def receive(
         except (GitHubError, SandboxUnavailable) as error:
             typer.echo(f"error: {_plain(error)}. Nothing is lost: run this job again.", err=True)
             raise typer.Exit(1) from None
+    if isinstance(outcome, Checked):
+        typer.echo(outcome.annotations.encode(), nl=False)
+        raise typer.Exit(outcome.exit_status)
     summary = _plain(": ".join(filter(None, (outcome.status, outcome.verdict, outcome.reason))))
     if outcome.status == "forbidden":
         typer.echo(f"error: {summary}. Give the workflow `issues: write` and `contents: read` permissions.", err=True)

@@ -108,6 +108,12 @@ class Repository:
         """Each tag's commit, in GitHub's order."""
         return {tag["name"]: tag["commit"]["sha"] for tag in self._api.pages(f"{self._path}/tags", MAX_TAG_PAGES)}
 
+    def compare(self, base: str, head: str) -> tuple[str, list[str]]:
+        """The merge base of two commits, and the first 300 files that `head` has added or changed since."""
+        data = self._api.get(f"{self._path}/compare/{base}...{head}", per_page=1)
+        files = [file["filename"] for file in data.get("files", ()) if file["status"] != "removed"]
+        return data["merge_base_commit"]["sha"], files
+
     def read_file(self, path: str, commit: str) -> bytes | None:
         try:
             data = self._api.get(f"{self._path}/contents/{quote(path)}", ref=commit)

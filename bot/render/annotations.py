@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bot.model.diagnosis import Place
 from bot.model.scan import Alarm, Scan
 from bot.render import wording
 from bot.render.escape import one_line, visible
@@ -11,7 +12,7 @@ _IN_PROPERTY = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
 
 
 def render_annotations(scan: Scan) -> str:
-    return "".join(map(_command, scan.alarms))
+    return "".join(map(_commands, scan.alarms))
 
 
 def paragraphs(alarm: Alarm) -> list[str]:
@@ -30,15 +31,33 @@ def paragraphs(alarm: Alarm) -> list[str]:
     return [part for part in (*parts, advice.cause, change, caveats, alarm.doubt) if part]
 
 
-def _command(alarm: Alarm) -> str:
+def render_message(level: str, text: str) -> str:
+    """An annotation of the whole run."""
+    return _command(level, {"title": "inplace-doctor"}, [text])
+
+
+def _commands(alarm: Alarm) -> str:
+    """A pull request shows only the annotations on or near its changed lines."""
     write, fix = alarm.finding.write, alarm.finding.fix
+    parts = [*paragraphs(alarm), *([fix.diff.replace("\r\n", "\n").rstrip("\n")] if fix else [])]
+    text = _on_line(alarm, write, parts)
+    if alarm.changed_at:
+        lead = f"Since this change, {one_line(write.path)}{write.position} fails. Of that line:"
+        text += _on_line(alarm, alarm.changed_at, [lead, *parts])
+    return text
+
+
+def _on_line(alarm: Alarm, place: Place, parts: list[str]) -> str:
     properties = {
-        "file": visible(write.path),
-        "line": str(write.line),
-        "endLine": str(write.end_line),
+        "file": visible(place.path),
+        "line": str(place.line),
+        "endLine": str(place.end_line),
         "title": f"inplace-doctor: {alarm.finding.rule}",
     }
+    return _command("error" if alarm.is_proven else "warning", properties, parts)
+
+
+def _command(level: str, properties: dict[str, str], parts: list[str]) -> str:
     listed = ",".join(f"{name}={value.translate(_IN_PROPERTY)}" for name, value in properties.items())
-    parts = [*paragraphs(alarm), *([fix.diff.replace("\r\n", "\n").rstrip("\n")] if fix else [])]
     message = visible("\n\n".join(parts)).translate(_IN_MESSAGE)
-    return f"::{'error' if alarm.is_proven else 'warning'} {listed}::{message}\n"
+    return f"::{level} {listed}::{message}\n"

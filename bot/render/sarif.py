@@ -68,6 +68,7 @@ def _result(alarm: Alarm, rule_index: int, seen: Counter[str]) -> _Object:
         (finding.origin, does.origin if does else "set up here"),
         (finding.backward_at, "needed by this backward"),
         *((place, "also fails here" if does else "also overwritten here") for place in finding.also),
+        (alarm.changed_at, "fails since this change"),
     ]
     # GitHub shows a related location only if the message links to it, and reads only its own fingerprint's name.
     links = "; ".join(f"[{label}]({number})" for number, (place, label) in enumerate(related) if place)

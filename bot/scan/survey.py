@@ -7,19 +7,25 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Final, NamedTuple, TypeVar
 
 from bot import limits
 from bot.autograd.context import Context
 from bot.engine import costs
+from bot.engine.machine import NOWHERE
+from bot.faults.checkers import AnyFault
+from bot.faults.overwritten import OverwrittenSave
 from bot.internal_errors import internal_errors
 from bot.model.gaps import Gap
 from bot.model.outcomes import Ruling
 from bot.model.scan import Options
 from bot.scan.alarms import AlarmKey, alarm_key, worth_an_alarm
+from bot.scan.focus import Focus, Focuser, Route
 from bot.search import scripts
-from bot.search.entries import Entry, script
-from bot.search.index import PossibleWrite
+from bot.search.entries import Entry, definitions_in, entries_at, script
+from bot.search.index import PossibleWrite, ruling_by_syntax
+from bot.search.ledger import Line
 from bot.search.notes import Run
 from bot.search.queue import Guide, Search
 from bot.source import SourceTree
@@ -33,16 +39,27 @@ _T = TypeVar("_T")
 
 
 class Job(NamedTuple):
-    """The writes of one file, or one run of a script. No job depends on another."""
+    """The writes of one file, one run of a script, or a trial of some lines. No job depends on another."""
 
     path: str
     entry: Entry | None = None
+    trial: tuple[int, int] | None = None
+    route: Route | None = None  # without one, every write is checked
+
+
+class Lead(NamedTuple):
+    """A write that is worth an alarm."""
+
+    key: AlarmKey
+    is_proven: bool
+    entry: Entry  # the run that shows it
+    lines: frozenset[Line]  # those that take part in the fault, and the calls that lead to them
 
 
 class Yield(NamedTuple):
     """Plain data, so that it can leave a process."""
 
-    leads: list[tuple[AlarmKey, bool, Entry]]  # a write worth an alarm, whether it is proven, and the run that shows it
+    leads: list[Lead]
     further: list[Job]
     cut_short: set[Entry]
     errors: list[Gap]
@@ -53,9 +70,10 @@ class Yield(NamedTuple):
 class _Surveyor(Guide):
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.options = options
+        self._route: Route | None = None
         self.search = Search(tree, Context((options.torch,), errors=options.errors), self)
         self._adapted: dict[Entry, Entry | None] = {}
-        self._leads: list[tuple[AlarmKey, bool, Entry]] = []
+        self._leads: list[Lead] = []
         self._cut_short: set[Entry] = set()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -65,7 +83,8 @@ class _Surveyor(Guide):
     def see(self, run: Run) -> None:
         self._cut_short |= {run.entry} if run.exhausted else set()
         worthy = worth_an_alarm(run.faults, self.options)
-        self._leads += dict.fromkeys((alarm_key(fault), not assumed, run.entry) for fault, assumed in worthy)
+        leads = (Lead(alarm_key(fault), not assumed, run.entry, _lines_of(fault)) for fault, assumed in worthy)
+        self._leads += dict.fromkeys(leads)
 
     def adapt(self, entry: Entry) -> Entry | None:
         if entry not in self._adapted:
@@ -93,14 +112,20 @@ class _Surveyor(Guide):
         is_tensor = any(fault.write and fault.write.is_sure for fault in faults)
         return 1.0 if run is None or is_tensor or write.syntax in ("step", "ddp", "flag") else None
 
+    def follows(self, caller: Line, level: int) -> bool:
+        return self._route is None or self._route.leads_on(*caller, level)
+
     def do(self, job: Job) -> Yield:
-        search, self._leads, further = self.search, [], []
+        search, self._leads, self._route, further = self.search, [], job.route, []
         if search.steps > limits.SCAN_STEPS_PER_COLLECTION:
             search.forget_runs()
             gc.collect(1)  # traces are cyclic; syntax trees survive into the generation that this leaves alone
-        if job.entry is None:
+        if job.trial:
+            self._try(job.path, *job.trial)
+        elif job.entry is None:
             for write in list(search.ledger.writes_in(job.path).values()):
-                search.add_check(0.0, write)
+                if job.route is None or job.route.starts_at(*write[:2]):
+                    search.add_check(0.0, write)
             search.drain()
         else:
             run = search.run(job.entry)
@@ -113,10 +138,31 @@ class _Surveyor(Guide):
         problem = None if search.tree.parse(job.path) else dict(search.tree.unreadable).get(job.path)
         return Yield(self._leads, further, self._cut_short, list(search.gaps), problem, is_repaired)
 
+    def _try(self, path: str, first: int, last: int) -> None:
+        """Every run that some check could make of these lines, whether or not one does."""
+        search = self.search
+        if search.outline.is_for_another_framework(path):
+            return
+        for write in list(search.ledger.writes_in(path).values()):
+            if first <= write.line <= last and ruling_by_syntax(write) is None:
+                search.check_alone(write)
+        outermost = [one for one in definitions_in(search.tree.parse(path) or NOWHERE) if first <= one.lineno <= last]
+        lines = [one.lineno for outer in outermost for one in (outer, *definitions_in(outer))]
+        for entry in dict.fromkeys(entry for line in lines for entry in entries_at(search.tree, path, line)):
+            variants = () if entry.kind == "bare" else (replace(entry, tolerance=costs.SHIPPED), entry)
+            for adapted in filter(None, map(self.adapt, variants)):
+                search.add(0.0, partial(search.run, adapted))
+        search.drain()
 
-def _preference(lead: tuple[AlarmKey, bool, Entry]) -> tuple[object, ...]:
+
+def _lines_of(fault: AnyFault) -> frozenset[Line]:
+    ends = (fault.site, fault.origin, fault.save.site if isinstance(fault, OverwrittenSave) else None)
+    return frozenset(site.key for end in ends if end for site in end.stack())
+
+
+def _preference(lead: Lead) -> tuple[object, ...]:
     """It does not depend on which process came upon the run first."""
-    _, is_proven, entry = lead
+    _, is_proven, entry, _ = lead
     return (
         not is_proven,
         entry.kind != "script",
@@ -146,16 +192,26 @@ class Survey:
         self._own = _Surveyor(tree, options)
         self._outline = self._own.search.outline
         self.files = [path for path in tree.python_paths if options.covers(path)]
+        self.focuser = Focuser(self._own.search, unproven=options.unproven)
         self.limits: list[str] = []
         self.unreadable: list[tuple[str, str]] = []
         self.repaired: list[str] = []
 
-    def run(self) -> list[Entry]:
+    def run(self, focus: Focus | None = None) -> list[Entry]:
         """The runs that show an alarm: for each write the first that proves it, else the first that doubts it."""
+        self.limits = [*focus.limits] if focus else []
         tolerance = costs.OVERRIDE if self._options.unproven else costs.SHIPPED
-        paths = self._within(self._scripts(), limits.SCAN_SCRIPTS, "training scripts") if self.files else []
+        paths = [path for path in self.scripts if focus is None or path in focus.scripts]
+        paths = self._within(paths, limits.SCAN_SCRIPTS, "training scripts")
         jobs = [Job(path, replace(script(path), tolerance=tolerance, budget=limits.SCAN_RUN_STEPS)) for path in paths]
-        results = self._map([*jobs, *map(Job, self._with_users())])
+        if focus is None:
+            results = self._map([*jobs, *map(Job, self._with_users)])
+        else:
+            trials = [Job(path, trial=(first, last)) for path, first, last in focus.spans]
+            results = self._map([*jobs, *sorted(trials), *(Job(path, trial=(0, 0)) for path in focus.files)])
+            leads = [lead for one in results[len(jobs) :] for lead in one.leads]
+            results[len(jobs) :] = [one._replace(leads=[]) for one in results[len(jobs) :]]
+            results += self._confirm(leads, [lead for one in results for lead in one.leads])
         further = sorted(
             (job for one in results for job in one.further), key=lambda job: job.entry.config_rank if job.entry else 0
         )
@@ -164,9 +220,26 @@ class Survey:
             self.limits.append(f"The step budget ran out before the end of {count} of the scripts and checks.")
         self.limits += internal_errors(gap for one in results for gap in one.errors)
         first: dict[AlarmKey, Entry] = {}
-        for key, _, entry in sorted((lead for one in results for lead in one.leads), key=_preference):
+        for key, _, entry, _ in sorted((lead for one in results for lead in one.leads), key=_preference):
             first.setdefault(key, entry)
         return list(dict.fromkeys(first.values()))
+
+    def _confirm(self, leads: list[Lead], known: list[Lead]) -> list[Yield]:
+        """A trial's lead counts only if a full scan would come upon it. Mostly the check of its own write does."""
+        results: list[Yield] = []
+        for is_thorough in (False, True):
+            shown = {(lead.key, lead.is_proven) for lead in (*known, *(one for done in results for one in done.leads))}
+            leads = [lead for lead in leads if shown.isdisjoint({(lead.key, True), (lead.key, lead.is_proven)})]
+            if not leads:
+                break
+            starts = {(lead.entry.path, lead.entry.span[0]) for lead in leads}
+            involved = (line for lead in leads for line in lead.lines if line[0] in self._tree)
+            route = self.focuser.towards(starts) if is_thorough else self.focuser.along({*starts, *involved})
+            self._own.search.forget_checks()
+            paths = {path for path, _, _ in route.starts}
+            results += self._map([Job(path, route=route) for path in self._with_users if path in paths])
+        self._own.search.forget_checks()
+        return results
 
     def _within(self, items: list[_T], most: int, noun: str) -> list[_T]:
         if len(items) > most:
@@ -189,10 +262,13 @@ class Survey:
             collected.append(result)
             if job.entry is None and self._options.covers(job.path):
                 self.unreadable += [(job.path, result.problem)] if result.problem else []
-                self.repaired += [job.path] * result.is_repaired
+                self.repaired += [job.path] * (result.is_repaired and job.path not in self.repaired)
         return collected
 
-    def _scripts(self) -> list[str]:
+    @cached_property
+    def scripts(self) -> list[str]:
+        if not self.files:
+            return []
         outline, scanned = self._outline, set(self.files)
         candidates = (path for path in self._tree.python_paths if not outline.is_test(path) or path in scanned)
         found = sorted(
@@ -201,6 +277,7 @@ class Survey:
         others = [path for path in found if scanned.isdisjoint(outline.closure([path]))]
         return [*(path for path in found if path not in others), *others[: limits.SCAN_UNRELATED_SCRIPTS]]
 
+    @cached_property
     def _with_users(self) -> list[str]:
         """The scanned files, the models that use them, and the users of those: they may overwrite what these save."""
         text, chosen = self._tree.text, set(self.files)

@@ -13,7 +13,7 @@ from bot import limits
 from bot.engine.codebase import Codebase, shared_folders
 
 # Every branch starts with a literal, which lets the search skip to the next quote or `#`.
-_COMMENT_OR_STRING: Final = re.compile(
+COMMENT_OR_STRING: Final = re.compile(
     "|".join(
         [
             r"#[^\n]*",
@@ -69,7 +69,7 @@ class Outline:
     def _code(self, path: str) -> str:
         """The text without comments, and with empty strings. It starts with a line break, so breaks count lines."""
         text = self.tree.text(path)
-        return "\n" + _COMMENT_OR_STRING.sub(_blanked, "\n".join(self.tree.lines(path)) if "\r" in text else text)
+        return "\n" + COMMENT_OR_STRING.sub(_blanked, "\n".join(self.tree.lines(path)) if "\r" in text else text)
 
     def _lines(self, path: str) -> list[str]:
         """Indexed by line number."""

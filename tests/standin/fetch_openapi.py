@@ -19,7 +19,7 @@ SHA512 = "KIpEIm6oND1tyTT3m/xyJZVJuduifs9BKLevaIjm+MBheg4ossTzLrx2leNgJoXccoIx5S
 TRIMMED = Path(__file__).resolve().parents[2] / ".cache" / f"github-openapi-{VERSION}.json"
 KEPT_PATHS = re.compile(
     r"/(app(-manifests)?(/.*)?|user|rate_limit|installation/.*"
-    r"|repos/\{owner\}/\{repo\}(/(collaborators|contents|git|installation|issues|pulls|tags|tarball)(/.*)?)?)"
+    r"|repos/\{owner\}/\{repo\}(/(collaborators|compare|contents|git|installation|issues|pulls|tags|tarball)(/.*)?)?)"
 )
 
 

@@ -13,7 +13,7 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.serving import WSGIRequestHandler, make_server
 from werkzeug.wrappers import Request, Response
 
-from tests.standin import app_routes, faults, issue_routes, source_routes  # noqa: F401 (they register their routes)
+from tests.standin import app_routes, compare_routes, faults, issue_routes, source_routes  # noqa: F401 (for routes)
 from tests.standin.routing import URLS, ApiError, Call, Reply
 from tests.standin.shapes import Shapes
 from tests.standin.state import WITH_PULL_REQUESTS, App, Installation, Repository, Token

@@ -13,6 +13,7 @@ from bot.app.answering.handlers import handle
 from bot.app.answering.sandbox import Sandbox
 from bot.app.answering.services import Outcome, Services
 from bot.app.answering.tracer_link import actions_tracer
+from bot.app.checking import Checked, check_pull_request
 from bot.app.logs import configure_logging
 from bot.app.patience import Patience
 from bot.app.settings import SettingsError, load_job_settings
@@ -23,7 +24,7 @@ LONGEST_WAIT_SECONDS = 300  # a runner is paid for by the minute
 log = logging.getLogger("bot.app.receive")
 
 
-def receive(event: str | None, payload_path: Path | None, environment: Mapping[str, str]) -> Outcome:
+def receive(event: str | None, payload_path: Path | None, environment: Mapping[str, str]) -> Outcome | Checked:
     """`.env` is not read: in a workflow it would be the repository's, and could send the token elsewhere."""
     token = environment.get("GITHUB_TOKEN", "")
     demands = (
@@ -41,6 +42,8 @@ def receive(event: str | None, payload_path: Path | None, environment: Mapping[s
         from bot.app.serving.dispatch import dispatch
 
         return dispatch(payload, credentials, settings, patiently, environment.get("GITHUB_STEP_SUMMARY"))
+    if event == "pull_request":
+        return check_pull_request(payload, credentials, settings, patiently, environment.get("GITHUB_STEP_SUMMARY"))
     job = job_for(event, payload)
     if job is None:
         return Outcome("silent", "the event is not about this error")
