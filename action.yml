@@ -1,5 +1,5 @@
 name: inplace-doctor
-description: Answers issues about PyTorch's "modified by an inplace operation" and related autograd errors with the line and a patch.
+description: Finds the line behind PyTorch's "modified by an inplace operation" error, in issues and pull requests.
 branding:
   icon: activity
   color: orange

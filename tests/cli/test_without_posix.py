@@ -1,5 +1,6 @@
 """The commands that Windows has to run, in a Python that lacks the modules and calls that Windows lacks."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,7 +27,7 @@ main()
     ("arguments", "expected"),
     [
         (["diagnose", DEMO / "issue.md", "--repo", DEMO / "project"], "located: spotter/model.py:14"),
-        (["scan", DEMO / "project"], "spotter/model.py:14"),
+        (["scan", "project"], "spotter/model.py:14"),
         (["check"], "database"),
         (["setup"], "Pass --url"),
     ],
@@ -34,6 +35,7 @@ main()
 )
 def test_it_needs_nothing_that_windows_lacks(arguments, expected, tmp_path, monkeypatch):
     monkeypatch.setenv("GITHUB_API_URL", "http://127.0.0.1:9")
+    shutil.copytree(DEMO / "project", tmp_path / "project")  # in place, its project would be this whole checkout
     command = [sys.executable, "-c", LAUNCHER, *arguments]
     done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     assert "Traceback" not in done.stderr

@@ -14,7 +14,8 @@ from bot.internal_errors import STRICT
 from tests.scan.samples import BLOCK, PROJECT, WRITE, WRITE_LINE
 from tests.service.processes import ROOT
 
-READ_ONLY = {"metadata": "read", "contents": "read"}
+WORKFLOW = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/action.md").read_text())[1])
+READ_ONLY = {"metadata": "read", **WORKFLOW["jobs"]["scan"]["permissions"]}
 CLEAN = BLOCK.replace(WRITE, "out = out + x")
 CONFIG = ".github/inplace-doctor.yml"
 
@@ -65,7 +66,7 @@ def test_a_forks_fault_is_annotated_on_the_heads_line_and_none_of_its_code_runs(
     result = check(repo)
     assert (result.status, result.lines) == (1, [("block.py", WRITE_LINE + 1)])
     assert "1 new finding" in result.summary and f"/blob/{head}/block.py#L{WRITE_LINE + 1}" in result.summary
-    assert not (tmp_path / "ran").exists()
+    assert not (tmp_path / "ran").exists() and set(READ_ONLY.values()) == {"read"}
     assert not any("stranger" in call.path for call in github.traffic)
 
 
