@@ -34,7 +34,8 @@ def identities(alarms):
 
 
 def unfocused(tree, options):
-    entries = Survey(tree, options, lambda step: None).run()
+    survey = Survey(tree, options, lambda step: None)
+    entries = survey.run(survey.focuser.everything(survey.scripts))
     return identities(alarm for alarm, _ in Alarms(tree, options, entries, explained=()).by_key.values())
 
 

@@ -21,6 +21,7 @@ from bot.search.queue import Guide, Search
 from bot.source import SourceTree
 
 _UNPROVEN: Final = "No default or shipped configuration is known to lead here, so the code may never fail."
+_ChangedAt = Callable[[AnyFault], Place | None]
 
 
 class AlarmKey(NamedTuple):
@@ -35,11 +36,18 @@ def alarm_key(fault: AnyFault) -> AlarmKey:
     return AlarmKey((flag or fault.site).key, flag is not None)
 
 
-def worth_an_alarm(faults: list[AnyFault], options: Options) -> Iterator[tuple[AnyFault, tuple[str, ...]]]:
+def _nowhere(fault: AnyFault) -> Place | None:
+    return None
+
+
+def worth_an_alarm(
+    faults: list[AnyFault], options: Options, changed_at: _ChangedAt = _nowhere
+) -> Iterator[tuple[AnyFault, tuple[str, ...]]]:
     """The cheapest first, each with what it assumes."""
     for fault in sorted(faults, key=lambda fault: round(fault.cost, 1)):
         saved = fault.save.site if isinstance(fault, OverwrittenSave) else None
         is_scanned = any(site and options.covers(site.path) for site in (fault.site, fault.origin, saved))
+        is_scanned = is_scanned or bool((changed := changed_at(fault)) and options.covers(changed.path))
         if is_scanned and is_plausible(fault) and (not (assumed := doubts(fault)) or options.unproven):
             yield fault, assumed
 
@@ -53,7 +61,7 @@ class Alarms:
         options: Options,
         entries: Iterable[Entry],
         explained: Container[AlarmKey] | None = None,
-        changed_at: Callable[[AnyFault], Place | None] = lambda fault: None,
+        changed_at: _ChangedAt = _nowhere,
     ) -> None:
         """A fix takes long to make. If `explained` is given, only those alarms get one, and only they are `found`."""
         self.tree, self.options, self._explained, self._changed_at = tree, options, explained, changed_at
@@ -62,7 +70,7 @@ class Alarms:
         self._search = Search(tree, Context((options.torch,), errors=options.errors), Guide())
         for entry in entries:
             faults = self._search.run(entry).faults
-            for fault, assumed in worth_an_alarm(faults, options):
+            for fault, assumed in worth_an_alarm(faults, options, changed_at):
                 known = self.by_key.get(alarm_key(fault))
                 if not known or not (known[0].is_proven or assumed):
                     self._add(entry, fault, faults, assumed)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from bot.model.scan import Options
 from bot.scan.alarms import AlarmKey, Alarms
@@ -18,7 +17,7 @@ from bot.source import SourceTree
 
 class Baseline:
     def __init__(self, tree: SourceTree, options: Options, progress: Callable[[str], None]) -> None:
-        self._tree, self._options = tree, replace(options, paths=("",))  # a fault may have moved into the paths
+        self._tree, self._options = tree, options
         self._survey = Survey(tree, self._options, progress)
         self.units = self._survey.focuser.units
         self._is_proven: dict[AlarmKey, bool] = {}

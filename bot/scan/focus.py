@@ -1,12 +1,9 @@
-"""The part of a full scan that can tell anything about some statements."""
+"""Chooses what a scan runs: everything, or only what can tell anything about some statements."""
 
 from __future__ import annotations
 
-import math
 import re
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -15,11 +12,8 @@ from typing import Final
 from bot import limits
 from bot.scan.influence import Influence, Seeds
 from bot.scan.units import Span, Unit, Units
-from bot.search.entries import CALLED_AS_MODULE, Entry
-from bot.search.ledger import Line
-from bot.search.queue import Search
+from bot.search.outline import Outline
 
-_DEFINED: Final = re.compile(r"(?:def|class) +(\w+)")
 _SIGNS_OF_A_RUN: Final = ("def forward(", "def training_step(", "backward(")
 # With one of these, a script may get to code that it does not import.
 _LOADS_BY_NAME: Final = re.compile(r"[Rr]egist|from_?file|(?:from|import) mm|detectron2")
@@ -35,27 +29,15 @@ class Focus:
     files: tuple[str, ...] = ()  # read in any case, so that it is known whether they can be
 
 
-@dataclass(frozen=True)
-class Route:
-    """Which of a full scan's checks to make, and how far to follow them."""
-
-    starts: frozenset[Span]
-    stops: dict[Span, int]  # each with the number of callers between it and a run of interest
-
-    def starts_at(self, path: str, line: int) -> bool:
-        return any(file == path and first <= line <= last for file, first, last in self.starts)
-
-    def leads_on(self, path: str, line: int, level: int) -> bool:
-        """For a check that has come to this line, `level` callers from its write."""
-        here = (away for (file, first, last), away in self.stops.items() if file == path and first <= line <= last)
-        return level + min(here, default=math.inf) <= limits.CALLER_LEVELS
-
-
 class Focuser:
-    def __init__(self, search: Search, *, unproven: bool) -> None:
-        self._search, self._outline, self._tree, self._unproven = search, search.outline, search.tree, unproven
-        self.units = Units(search.outline)
+    def __init__(self, outline: Outline, *, unproven: bool) -> None:
+        self._outline, self._tree, self._unproven = outline, outline.tree, unproven
+        self.units = Units(outline)
         self._influence = Influence(self.units)
+
+    def everything(self, scripts: list[str]) -> Focus:
+        units = (unit for path in self._tree.python_paths for unit in self.units.of(path))
+        return Focus(tuple(unit.span for unit in units if self._can_be_run(unit)), frozenset(scripts))
 
     def around(self, seeds: Seeds, scripts: list[str], *, is_quick: bool) -> Focus:
         """The seeds and all that may run them. If quick, a large project gets only the nearest."""
@@ -84,35 +66,6 @@ class Focuser:
         kept = (*(unit for unit in chosen if unit in own), *nearest)
         return Focus(tuple(unit.span for unit in kept), frozenset(followed), tuple(left_out))
 
-    def along(self, lines: Iterable[Line]) -> Route:
-        """The checks of the writes in the statements that hold these lines, as far as they stay among them."""
-        spans = frozenset(self.units.at(*line).span for line in lines)
-        return Route(spans, dict.fromkeys(spans, 0))
-
-    def towards(self, lines: Iterable[Line]) -> Route:
-        """Every check that may get there: of a write in what they are among the first callers of, and so on."""
-        away = dict.fromkeys((self.units.at(*line) for line in lines), 0)
-        callers = list(away)
-        for level in range(1, limits.CALLER_LEVELS + 1):
-            callers = list(dict.fromkeys(unit for unit in self._called_by(set(callers)) if unit not in away))
-            away |= dict.fromkeys(callers, level)
-        stops = {unit.span: level for unit, level in away.items()}
-        return Route(frozenset(stops), stops)
-
-    def _called_by(self, callers: set[Unit]) -> Iterator[Unit]:
-        words = {word for unit in callers for chain in unit.chains for word in chain.split(".")}
-        words -= {*CALLED_AS_MODULE, *(word for word in words if word.startswith("__"))}
-        for path in sorted({path for word in words for path in self._homes.get(word, ())}):
-            for unit in self.units.of(path):
-                if unit not in callers and not words.isdisjoint(_DEFINED.findall(unit.code)):
-                    entries = (
-                        Entry("function", path, name, (first, last))
-                        for name, first, last in unit.definitions
-                        if name.rpartition(".")[2] in words
-                    )
-                    lines = (line for entry in entries for line in self._search.callers(entry))
-                    yield from [unit] * any(self.units.at(*line) in callers for line in lines)
-
     def _can_be_run(self, unit: Unit) -> bool:
         """As in `adapt` of the survey, only a `forward` or a training loop can prove a fault."""
         if self._unproven or any(sign in unit.code for sign in _SIGNS_OF_A_RUN):
@@ -123,14 +76,6 @@ class Focuser:
     def _is_dynamic(self, script: str) -> bool:
         files = self._outline.closure([script])
         return any(self._outline.imports_by_name(one) or _LOADS_BY_NAME.search(self._tree.text(one)) for one in files)
-
-    @cached_property
-    def _homes(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for path in self._tree.python_paths:
-            for name in set(_DEFINED.findall(self._tree.text(path))):
-                found[name].append(path)
-        return found
 
     @cached_property
     def _size(self) -> int:

@@ -13,7 +13,6 @@ from bot.scan.alarms import Alarms
 from bot.scan.baseline import Baseline
 from bot.scan.cause import changed_place
 from bot.scan.change import Change
-from bot.scan.influence import Seeds
 from bot.scan.pairing import Pairing
 from bot.scan.survey import Survey
 from bot.scan.units import Units
@@ -30,11 +29,8 @@ def scan_tree(
     tree: SourceTree, options: Options, *, fix: bool = False, progress: Progress = lambda step: None
 ) -> tuple[Scan, list[FileChange]]:
     """With `fix`, the scan describes the tree as it is once the changes are written. Nothing is written here."""
-    survey, focus = Survey(tree, options, progress), None
-    if len(survey.files) < len(tree.python_paths):
-        seeds = Seeds([unit for path in survey.files for unit in survey.focuser.units.of(path)])
-        focus = replace(survey.focuser.around(seeds, survey.scripts, is_quick=options.quick), files=tuple(survey.files))
-    alarms = Alarms(tree, options, survey.run(focus))
+    survey = Survey(tree, options, progress)
+    alarms = Alarms(tree, options, survey.run(survey.focus_on_files()))
     mended = _mend(alarms, lambda tree, entries: Alarms(tree, options, entries), progress) if fix else (alarms, [])
     return _result(tree, survey, survey.files, *mended, ignored=len(alarms.ignored))
 
@@ -49,24 +45,26 @@ def scan_change(
     progress: Progress = lambda step: None,
 ) -> tuple[Scan, list[FileChange]]:
     """What a scan of `tree` finds and one of `old` does not. `since` is what to call `old`."""
-    survey, baseline = Survey(tree, options, progress), Baseline(old, options, progress)
+    everywhere = replace(options, paths=("",))  # a fault may have moved into the paths, or be caused from there
+    survey, baseline = Survey(tree, everywhere, progress), Baseline(old, everywhere, progress)
     change = Change(baseline.units, survey.focuser.units)
     files = [path for path in change.python_paths if path in tree and options.covers(path)]
     entries = []
     if change.paths:
         focus = survey.focuser.around(change.seeds(), survey.scripts, is_quick=True)
         entries = survey.run(replace(focus, files=tuple(files)))
-    every = Alarms(tree, options, entries, explained=())
+    every = Alarms(tree, everywhere, entries, explained=())
     baseline.study(change, every)
 
     def introduced(current: SourceTree, _: object = None) -> Alarms:
         units = Units(Outline(Codebase(current)))
-        found = every if current is tree else Alarms(current, options, entries, explained=())
+        found = every if current is tree else Alarms(current, everywhere, entries, explained=())
         keys = baseline.new_among(units, found)
         runs = dict.fromkeys(entry for key, (_, entry) in found.by_key.items() if key in keys)
         return Alarms(current, options, runs, keys, partial(changed_place, Change(baseline.units, units)))
 
-    ignored = sum(Pairing(change).kept_from(key.line) is None for key in every.ignored)
+    pairing = Pairing(change)
+    ignored = sum(pairing.kept_from(key.line) is None for key in every.ignored if options.covers(key.line[0]))
     mended = _mend(introduced(tree), introduced, progress) if fix else (introduced(tree), [])
     scan, changes = _result(tree, survey, files, *mended, ignored=ignored)
     limits = dict.fromkeys((*scan.limits, *old.limits, *baseline.limits))

@@ -1,4 +1,8 @@
-"""Has the search check every write that bears on the scanned files, on every core where there is much to do."""
+"""Runs the scripts, models and training functions of a focus, on every core where there is much to do.
+
+A scan has no report to narrow its search. Going from each write to all its callers would come to the same runs, and
+cost twice as much.
+"""
 
 from __future__ import annotations
 
@@ -14,37 +18,31 @@ from bot import limits
 from bot.autograd.context import Context
 from bot.engine import costs
 from bot.engine.machine import NOWHERE
-from bot.faults.checkers import AnyFault
-from bot.faults.overwritten import OverwrittenSave
 from bot.internal_errors import internal_errors
 from bot.model.gaps import Gap
-from bot.model.outcomes import Ruling
 from bot.model.scan import Options
 from bot.scan.alarms import AlarmKey, alarm_key, worth_an_alarm
-from bot.scan.focus import Focus, Focuser, Route
+from bot.scan.focus import Focus, Focuser
+from bot.scan.influence import Seeds
 from bot.search import scripts
 from bot.search.entries import Entry, definitions_in, entries_at, script
-from bot.search.index import PossibleWrite, ruling_by_syntax
-from bot.search.ledger import Line
+from bot.search.index import ruling_by_syntax
 from bot.search.notes import Run
 from bot.search.queue import Guide, Search
 from bot.source import SourceTree
 
-_DEFINED: Final = re.compile(r"\n(?:class|def) (\w+)")
 _MODULE_METHOD: Final = re.compile(r"def (?:forward|training_step)\(")
-_WORD: Final = re.compile(r"\w+")
 
 
 _T = TypeVar("_T")
 
 
 class Job(NamedTuple):
-    """The writes of one file, one run of a script, or a trial of some lines. No job depends on another."""
+    """One run of a script, or else a trial of some lines. No job depends on another."""
 
     path: str
     entry: Entry | None = None
-    trial: tuple[int, int] | None = None
-    route: Route | None = None  # without one, every write is checked
+    trial: tuple[int, int] = (0, 0)  # with no lines, the file is only read
 
 
 class Lead(NamedTuple):
@@ -53,7 +51,6 @@ class Lead(NamedTuple):
     key: AlarmKey
     is_proven: bool
     entry: Entry  # the run that shows it
-    lines: frozenset[Line]  # those that take part in the fault, and the calls that lead to them
 
 
 class Yield(NamedTuple):
@@ -70,7 +67,6 @@ class Yield(NamedTuple):
 class _Surveyor(Guide):
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.options = options
-        self._route: Route | None = None
         self.search = Search(tree, Context((options.torch,), errors=options.errors), self)
         self._adapted: dict[Entry, Entry | None] = {}
         self._leads: list[Lead] = []
@@ -83,7 +79,7 @@ class _Surveyor(Guide):
     def see(self, run: Run) -> None:
         self._cut_short |= {run.entry} if run.exhausted else set()
         worthy = worth_an_alarm(run.faults, self.options)
-        leads = (Lead(alarm_key(fault), not assumed, run.entry, _lines_of(fault)) for fault, assumed in worthy)
+        leads = (Lead(alarm_key(fault), not assumed, run.entry) for fault, assumed in worthy)
         self._leads += dict.fromkeys(leads)
 
     def adapt(self, entry: Entry) -> Entry | None:
@@ -106,27 +102,13 @@ class _Surveyor(Guide):
             can_prove = any(first <= line <= last for line in outline.goal_lines(outline.trainers(""), entry.path))
         return replace(entry, tolerance=costs.SHIPPED, budget=limits.SCAN_CHECK_STEPS, through=0) if can_prove else None
 
-    def delay(self, write: PossibleWrite, ruling: Ruling, run: Run | None) -> float | None:
-        """After a run, callers can prove a write only if there is some sign that it changes a tensor."""
-        faults = run.faults_at(write.path, write.line) if run else []
-        is_tensor = any(fault.write and fault.write.is_sure for fault in faults)
-        return 1.0 if run is None or is_tensor or write.syntax in ("step", "ddp", "flag") else None
-
-    def follows(self, caller: Line, level: int) -> bool:
-        return self._route is None or self._route.leads_on(*caller, level)
-
     def do(self, job: Job) -> Yield:
-        search, self._leads, self._route, further = self.search, [], job.route, []
+        search, self._leads, further = self.search, [], []
         if search.steps > limits.SCAN_STEPS_PER_COLLECTION:
             search.forget_runs()
             gc.collect(1)  # traces are cyclic; syntax trees survive into the generation that this leaves alone
-        if job.trial:
+        if job.entry is None:
             self._try(job.path, *job.trial)
-        elif job.entry is None:
-            for write in list(search.ledger.writes_in(job.path).values()):
-                if job.route is None or job.route.starts_at(*write[:2]):
-                    search.add_check(0.0, write)
-            search.drain()
         else:
             run = search.run(job.entry)
             # Two rounds of every loss show what a config changes.
@@ -155,14 +137,9 @@ class _Surveyor(Guide):
         search.drain()
 
 
-def _lines_of(fault: AnyFault) -> frozenset[Line]:
-    ends = (fault.site, fault.origin, fault.save.site if isinstance(fault, OverwrittenSave) else None)
-    return frozenset(site.key for end in ends if end for site in end.stack())
-
-
 def _preference(lead: Lead) -> tuple[object, ...]:
     """It does not depend on which process came upon the run first."""
-    _, is_proven, entry, _ = lead
+    _, is_proven, entry = lead
     return (
         not is_proven,
         entry.kind != "script",
@@ -192,26 +169,29 @@ class Survey:
         self._own = _Surveyor(tree, options)
         self._outline = self._own.search.outline
         self.files = [path for path in tree.python_paths if options.covers(path)]
-        self.focuser = Focuser(self._own.search, unproven=options.unproven)
+        self.focuser = Focuser(self._outline, unproven=options.unproven)
         self.limits: list[str] = []
         self.unreadable: list[tuple[str, str]] = []
         self.repaired: list[str] = []
 
-    def run(self, focus: Focus | None = None) -> list[Entry]:
+    def focus_on_files(self) -> Focus:
+        if len(self.files) == len(self._tree.python_paths):
+            focus = self.focuser.everything(self.scripts)
+        else:
+            seeds = Seeds([unit for path in self.files for unit in self.focuser.units.of(path)])
+            focus = self.focuser.around(seeds, self.scripts, is_quick=self._options.quick)
+        return replace(focus, files=tuple(self.files))
+
+    def run(self, focus: Focus) -> list[Entry]:
         """The runs that show an alarm: for each write the first that proves it, else the first that doubts it."""
-        self.limits = [*focus.limits] if focus else []
+        self.limits = [*focus.limits]
         tolerance = costs.OVERRIDE if self._options.unproven else costs.SHIPPED
-        paths = [path for path in self.scripts if focus is None or path in focus.scripts]
+        paths = [path for path in self.scripts if path in focus.scripts]
         paths = self._within(paths, limits.SCAN_SCRIPTS, "training scripts")
         jobs = [Job(path, replace(script(path), tolerance=tolerance, budget=limits.SCAN_RUN_STEPS)) for path in paths]
-        if focus is None:
-            results = self._map([*jobs, *map(Job, self._with_users)])
-        else:
-            trials = [Job(path, trial=(first, last)) for path, first, last in focus.spans]
-            results = self._map([*jobs, *sorted(trials), *(Job(path, trial=(0, 0)) for path in focus.files)])
-            leads = [lead for one in results[len(jobs) :] for lead in one.leads]
-            results[len(jobs) :] = [one._replace(leads=[]) for one in results[len(jobs) :]]
-            results += self._confirm(leads, [lead for one in results for lead in one.leads])
+        trials = [Job(path, trial=(first, last)) for path, first, last in focus.spans]
+        unread = {*focus.files} - {job.path for job in trials}
+        results = self._map([*jobs, *sorted(trials), *map(Job, sorted(unread))])
         further = sorted(
             (job for one in results for job in one.further), key=lambda job: job.entry.config_rank if job.entry else 0
         )
@@ -220,26 +200,9 @@ class Survey:
             self.limits.append(f"The step budget ran out before the end of {count} of the scripts and checks.")
         self.limits += internal_errors(gap for one in results for gap in one.errors)
         first: dict[AlarmKey, Entry] = {}
-        for key, _, entry, _ in sorted((lead for one in results for lead in one.leads), key=_preference):
+        for key, _, entry in sorted((lead for one in results for lead in one.leads), key=_preference):
             first.setdefault(key, entry)
         return list(dict.fromkeys(first.values()))
-
-    def _confirm(self, leads: list[Lead], known: list[Lead]) -> list[Yield]:
-        """A trial's lead counts only if a full scan would come upon it. Mostly the check of its own write does."""
-        results: list[Yield] = []
-        for is_thorough in (False, True):
-            shown = {(lead.key, lead.is_proven) for lead in (*known, *(one for done in results for one in done.leads))}
-            leads = [lead for lead in leads if shown.isdisjoint({(lead.key, True), (lead.key, lead.is_proven)})]
-            if not leads:
-                break
-            starts = {(lead.entry.path, lead.entry.span[0]) for lead in leads}
-            involved = (line for lead in leads for line in lead.lines if line[0] in self._tree)
-            route = self.focuser.towards(starts) if is_thorough else self.focuser.along({*starts, *involved})
-            self._own.search.forget_checks()
-            paths = {path for path, _, _ in route.starts}
-            results += self._map([Job(path, route=route) for path in self._with_users if path in paths])
-        self._own.search.forget_checks()
-        return results
 
     def _within(self, items: list[_T], most: int, noun: str) -> list[_T]:
         if len(items) > most:
@@ -276,13 +239,3 @@ class Survey:
         )
         others = [path for path in found if scanned.isdisjoint(outline.closure([path]))]
         return [*(path for path in found if path not in others), *others[: limits.SCAN_UNRELATED_SCRIPTS]]
-
-    @cached_property
-    def _with_users(self) -> list[str]:
-        """The scanned files, the models that use them, and the users of those: they may overwrite what these save."""
-        text, chosen = self._tree.text, set(self.files)
-        models = [path for path in self._tree.python_paths if path not in chosen and "def forward" in text(path)]
-        for _ in range(2 * bool(models)):
-            names = {name for path in chosen for name in _DEFINED.findall("\n" + text(path))}
-            chosen.update(path for path in models if not names.isdisjoint(_WORD.findall(text(path))))
-        return sorted(chosen)

@@ -125,18 +125,6 @@ class Unit:
     def quoted_words(self) -> frozenset[str]:
         return frozenset(_WORD.findall(" ".join(self.strings)))
 
-    @cached_property
-    def definitions(self) -> list[tuple[str, int, int]]:
-        """The dotted name and the lines of each class and function in it, at any depth."""
-        lines, found = self.code.split("\n"), list[tuple[str, int, int]]()
-        for match in _DEFINITION.finditer(self.code):
-            start, depth = self.code.count("\n", 0, match.end()), len(match[1])
-            ends = (n for n in range(start + 1, len(lines)) if lines[n][: depth + 1].strip(" \t)"))
-            first, last = self.first + start - 1, self.first + next(ends, len(lines)) - 2
-            outer = next((f"{name}." for name, _, end in reversed(found) if end >= first), "")
-            found.append((outer + match[2], first, last))
-        return found
-
 
 def _without_prose(match: re.Match[str]) -> str:
     text, before = match[0], match.string[max(0, match.start() - 200) : match.start()]

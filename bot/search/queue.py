@@ -50,10 +50,6 @@ class Guide:
         """How much later than the write itself its callers come up, if they are of interest."""
         return 1.0
 
-    def follows(self, caller: Line, level: int) -> bool:
-        """Whether a check goes on to this caller, which is `level` calls from the write."""
-        return True
-
 
 class _Task(NamedTuple):
     priority: float
@@ -134,11 +130,6 @@ class Search:
         """Frees the graphs that faults keep alive. Such a run is repeated if it is needed again."""
         self.runs, self.steps = {entry: run for entry, run in self.runs.items() if not run.faults}, 0
 
-    def forget_checks(self) -> None:
-        """So that they can be made again for a guide that follows other callers."""
-        self._begun.clear()
-        self.runs = {}
-
     def _charge_parsing(self, paths: Iterable[str]) -> None:
         for path in set(paths) - self._parsed:
             self._parsed.add(path)
@@ -174,7 +165,7 @@ class Search:
         for position, user in enumerate(callers):
             if (write, user) not in self._begun:
                 self.ledger.note(write, ruling if ruling.outcome is Outcome.UNKNOWN else LEFT_TO_CALLERS, user)
-                if position < limits.CALLERS_PER_LEVEL and self.guide.follows(user, level + 1):
+                if position < limits.CALLERS_PER_LEVEL:
                     later = priority + delay + _PER_CALLER * position
                     self.add(later, partial(self._check, write, later, user, level + 1), write)
 

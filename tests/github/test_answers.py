@@ -215,7 +215,8 @@ def test_a_personal_token_does_not_answer_its_own_comment(bot, github, issue):
     bot.hear(issue, installed=False)
     [own] = issue.comments
     own.body += "\n\n/diagnose fix"
-    assert bot.hear(own, installed=False).status == "unchanged"
+    assert bot.hear(own, installed=False) is None
+    assert bot.hear(issue, installed=False).status == "unchanged"
     assert not own.reactions
 
 

@@ -176,8 +176,21 @@ def test_a_config_value_or_an_argument_turns_an_old_write_on():
         )
 
 
+def test_given_paths_count_as_the_place_of_the_change_too():
+    old = PROJECT | {"configs/regularised.yaml": "rate: 0.0\n", "other.py": ""}
+    edits = {"train.py": PROJECT["train.py"].replace('config["rate"]', "0.5"), "other.py": "x = 1\n"}
+    assert new(old, edits, paths=("train.py",)) == new(old, edits) != []
+    assert new(old, edits, paths=("other.py",)) == []
+
+
 def test_a_line_that_another_caller_made_fail_before_is_not_new():
     assert new(LIBRARY | {"first.py": model("First", SAVES)}, {"second.py": model("Second", SAVES)}) == []
+
+
+def test_the_last_of_many_callers_counts():
+    old = LIBRARY | {f"net{n}.py": model(f"Net{n}", SAVES_NOTHING) for n in range(8)}
+    added = {"zoo.py": model("Last", SAVES)}
+    assert new(old, added) == writes(old | added) == [TAIL_WRITE]
 
 
 def test_a_notebooks_outputs_are_no_change():
