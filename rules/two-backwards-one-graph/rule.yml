@@ -6,4 +6,4 @@ signature:
 strategies: [use-fresh, one-backward, detach-input, retain-graph, recompute]
 roles:
   line: needs a graph that an earlier backward call has freed
-  origin: belongs to that earlier call
+  origin: makes that earlier call, or its loss

@@ -29,9 +29,9 @@ ADVICE: Final = {
         "a parameter. Detach it only if its value should carry over and nothing has to learn through it."
     ),
     Kind.SHARED_GRAPH: (
-        "With no step between the two calls, backpropagate each loss once, in one sum, unless each is for its own "
-        "optimizer, which `inputs=` says. A gradient that goes into a loss needs `create_graph=True`. "
-        "With a step between them, give the second loss a forward pass of its own."
+        "The right edit depends on what each loss is meant to train. If that is the same for both, backpropagate each "
+        "loss once; if not, keep them apart with `inputs=`, or give the second a forward pass of its own. "
+        "A gradient that goes into a loss needs `create_graph=True`."
     ),
     Kind.HOISTED_GRAPH: (
         "Compute the tensor in each iteration if the parameters behind it should learn, "
