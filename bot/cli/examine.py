@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from bot import doctor
+from bot.cli.output import notice
 from bot.diagnosis.history import check_releases, may_be_fixed
 from bot.model.diagnosis import Diagnosis
 from bot.model.kinds import ALL_ERRORS, Error
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 
 MAX_REPORT_BYTES = 256 * 1024**2
 _IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
+_EXCEPTION = re.compile(r"^[\w.]+(?:Error|Exception): .*", re.MULTILINE)
+_TAIL_CHARACTERS = 10_000
 
 Step = Callable[[str], None]
 
@@ -73,7 +77,12 @@ def _fetched(issue: str, title: str | None) -> Iterator[tuple[Report, Repository
 
 def read_report(issue: str, title: str | None = None) -> Report:
     if not remote_issue(issue):
-        return parse_report(_read(issue, has_title=bool(title)), title or "")
+        text = _read(issue, has_title=bool(title))
+        report = parse_report(text, title or "")
+        # A pipe has swallowed the traceback, so this is the user's only sight of it.
+        if issue == "-" and not report.detected and (raised := _EXCEPTION.findall(text[-_TAIL_CHARACTERS:])):
+            notice(f"The input ends with another error: {raised[-1].strip()}")
+        return report
     with _fetched(issue, title) as (report, _):
         return report
 

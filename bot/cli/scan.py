@@ -149,7 +149,8 @@ def _sum_up(result: Scan, root: Path, *, suggest_fix: bool) -> None:
         notice(f"Paths are relative to {root}.")
     safe = sum(alarm.finding.fix is not None and alarm.finding.fix.safety == "safe" for alarm in result.alarms)
     if safe:
-        advice = "Run again with --fix to write it" if suggest_fix else "It changes files that were not among the paths"
+        elsewhere = "It changes files that were not among the paths: give those too"
+        advice = "Run again with --fix to write it" if suggest_fix else elsewhere
         notice(f"A safe fix exists for {safe} of them. {advice}.")
 
 

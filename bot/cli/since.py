@@ -36,6 +36,7 @@ def branch_point(root: Path, ref: str) -> str:
         raise SourceError("--since needs a commit to compare with, and this branch has none yet. Scan without it.")
     if (commit := _commit(root, ref)) is None:
         advice = _DEEPEN if is_shallow else "Check its spelling, or fetch it."
+        advice = f"Did you mean origin/{ref}?" if _commit(root, f"origin/{ref}") else advice
         raise SourceError(f"--since {ref}: this repository has no such branch, tag or commit. {advice}")
     try:  # during a merge, the working tree has the work of both sides
         return git(root, "merge-base", commit, head, *filter(None, [_commit(root, "MERGE_HEAD")])).decode().strip()

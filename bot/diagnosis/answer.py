@@ -51,6 +51,7 @@ def _finding(inquiry: Inquiry, cause: Cause) -> Finding:
         against=candidate.evidence.contradictions,
         twins=places_of(inquiry.tree, (twin.fault.site for twin in cause.twins)),
         if_called=_condition(clues, candidate),
+        is_unmatched=not candidate.evidence.clues and candidate.entry.path != PASTED,
     )
 
 

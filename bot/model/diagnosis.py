@@ -110,6 +110,7 @@ class Finding:
     if_called: str | None = None  # the reporter's script is not shown, and would have to call this: repository text
     dependency: Dependency | None = None
     line_id: str = ""  # names the write's line, also after it has moved
+    is_unmatched: bool = False  # the report has no detail that speaks for this line
 
 
 @dataclass(frozen=True)

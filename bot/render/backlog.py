@@ -164,7 +164,9 @@ def _patch(cause: Cause, heading: str) -> str:
     if fix is None:
         return f"### {heading}\n\nNo patch is offered. {wording.sentence(finding.no_fix_reason or '')}"
     caveats = "".join(f"\n- {wording.sentence(caveat)}" for caveat in fix.caveats)
-    return f"### {heading}\n\n{wording.sentence(fix.summary)}\n\n{escape.fence(fix.diff, 'diff')}\n{caveats}".rstrip()
+    also = ", ".join(escape.code(_label(place)) for place in finding.also)
+    summary = wording.sentence(fix.summary) + f" The same run would then fail on {also}." * bool(also)
+    return f"### {heading}\n\n{summary}\n\n{escape.fence(fix.diff, 'diff')}\n{caveats}".rstrip()
 
 
 def _notes(backlog: Backlog, name: Naming) -> list[str]:

@@ -11,6 +11,7 @@ from bot.render.escape import code, fence, one_line, prose, url
 
 _Permalink = Callable[[str, int, int], str]
 _HEADING = "### inplace-doctor"
+_IGNORE = "`# inplace-doctor: ignore`"
 _MOST_LISTED = 50  # GitHub drops a summary of over 1 MB
 _LONGEST_DIFF = 4_000
 
@@ -22,11 +23,15 @@ def gaps(scan: Scan) -> list[str]:
 def render_summary(scan: Scan, permalink: _Permalink) -> str:
     count, notes = len(scan.alarms), gaps(scan)
     found = f"**{count} new finding{'s' * (count > 1)}**" if count else "No new findings"
-    blocks = [_HEADING, f"{found} for torch {scan.torch_name}. Python files changed: {scan.files}."]
+    silenced = f" Newly silenced with {_IGNORE}: {scan.ignored}." * bool(scan.ignored)
+    blocks = [_HEADING, f"{found} for torch {scan.torch_name}. Python files changed: {scan.files}.{silenced}"]
     blocks += (block for alarm in scan.alarms[:_MOST_LISTED] for block in _blocks(alarm, permalink))
     if count:
         listed = "list them all" if count > _MOST_LISTED else "see this on your machine"
-        blocks.append(f"To {listed}, run `inplace-doctor scan --since {scan.since}`. `--fix` writes the safe fixes.")
+        blocks.append(
+            f"To {listed}, run `inplace-doctor scan --since {scan.since}`. `--fix` writes the safe fixes. "
+            f"If a finding is wrong, end its line with {_IGNORE}."
+        )
     if notes:
         blocks += ["Limits of this check:", "\n".join(f"- {prose(note)}" for note in notes[:_MOST_LISTED])]
     return "\n\n".join(blocks) + "\n"

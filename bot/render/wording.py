@@ -58,6 +58,10 @@ _WAY_ROUND = (
     "Until the package is mended, work round it where you call it. If it writes to an argument, hand it a `.clone()`. "
     "If it has an `inplace` option, pass `inplace=False`."
 )
+_UNMATCHED = (
+    "It raises this error, but no detail of the report could be matched to it, so yours may be another. "
+    "The full traceback would tell."
+)
 _NO_WAY_ROUND = "The package has to finish each `backward()` before it steps. Look for a later release, or report it."
 
 
@@ -199,7 +203,11 @@ def where_else(diagnosis: Diagnosis) -> str:
     cause = "write" if is_overwritten_save(diagnosis) else "cause"
     if diagnosis.outside:
         return f"The traceback runs through code that is not in the repository, so the {cause} may be there."
-    return f"The {cause} may be in your own changes." if diagnosis.report.own_changes else ""
+    if diagnosis.report.own_changes:
+        return f"The {cause} may be in your own changes."
+    coverage = diagnosis.coverage
+    is_all_clear = not diagnosis.findings and 0 < coverage.writes == coverage.count(Outcome.REFUTED)
+    return f"The {cause} may be in an installed package, or in another revision than the one read." * is_all_clear
 
 
 def claim(finding: Finding, link: Callable[[Place], str]) -> str:
@@ -254,7 +262,9 @@ def condition(finding: Finding) -> str:
 
 
 def otherwise(finding: Finding) -> str:
-    """What is left where a condition does not hold."""
+    """What is left where a condition does not hold, or where nothing could be compared."""
+    if finding.is_unmatched and not finding.if_called:
+        return _UNMATCHED
     if finding.if_called and not is_overwritten_save(finding):
         return "If it does not, the cause is somewhere else."
     return "If it does not, the write is somewhere else: `inplace-doctor trace` finds it." * bool(finding.if_called)

@@ -56,6 +56,12 @@ def test_the_error_may_be_in_the_title_alone(cli):
     assert cli("diagnose", "-", "--title", MESSAGE, "--format", "markdown").stdout.startswith(b"**`models/net.py:4`")
 
 
+def test_another_crash_is_not_lost_in_the_pipe(cli):
+    log = b'Traceback (most recent call last):\n  File "a.py", line 1\nModuleNotFoundError: No module named x\x1b[2J\n'
+    done = cli("diagnose", "-", stdin=log)
+    assert b"ModuleNotFoundError: No module named x" in done.stderr and b"\x1b" not in done.stderr
+
+
 def test_an_unrelated_report_is_an_answer(cli):
     done = cli("diagnose", "-", stdin=b"How do I install this?")
     assert done.returncode == 0 and done.stdout.startswith(b"not-detected")

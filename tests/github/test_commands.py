@@ -218,6 +218,14 @@ def test_a_users_rate_limit_survives_deletions_and_ends_after_an_hour(bot, issue
     assert reactions(later) == ["eyes"] and Notice.TOO_OFTEN not in answer(issue)
 
 
+def test_a_maintainer_who_tried_the_other_commands_can_still_ask_for_the_fix(bot, repo, issue):
+    for login in ("reporter", "maintainer"):
+        given = [reactions(bot.say(issue, login, "/diagnose help")) for _ in range(RUNS_PER_USER + 1)]
+        assert given == [["eyes"]] * RUNS_PER_USER + [["confused"]]
+    assert reactions(bot.say(issue, "reporter", "/diagnose")) == ["confused"]
+    assert reactions(bot.say(issue, "maintainer", "/diagnose fix")) == ["eyes"] and len(repo.pulls) == 1
+
+
 def test_an_issues_rate_limit_does_not_stop_maintainers(bot, repo, issue):
     for number in range(RUNS_PER_ISSUE):
         issue.comment(f"user{number}", f"/diagnose\n{ERROR}")

@@ -50,6 +50,17 @@ def test_from_torchs_own_message_to_a_pull_request_that_trains(bot, repo):
     assert torch.equal(gradient(repo.files(opened.pull.head)[NET_PATH][1]), expected)
 
 
+def test_a_line_that_nothing_in_the_report_points_to_is_hedged_and_closes_no_issue(bot, repo):
+    script = "import torch\ny = torch.ones(3, requires_grad=True).exp()\ny += 1\ny.sum().backward()\n"
+    repo.push({NET_PATH: FIXED_NET, "demo.py": script, ".github/inplace-doctor.yml": "pull_requests: auto\n"})
+    phrase = "one of the variables needed for gradient computation has been modified by an inplace operation"
+    issue = repo.open_issue("It crashes", phrase)
+    bot.hear(issue)
+    assert "demo.py#L3" in answer(issue) and "yours may be another" in answer(issue) and not repo.pulls
+    bot.say(issue, "maintainer", "/diagnose fix")
+    assert f"Reported in #{issue.number}" in repo.pulls[0].body
+
+
 def test_a_release_that_has_the_fix_is_named(bot, repo, issue):
     repo.push({"VERSION": "1"}, tag="v1.0.0")
     repo.push({NET_PATH: FIXED_NET}, tag="v1.0.1")

@@ -121,6 +121,11 @@ def test_what_names_no_commit(root, ref):
     assert "no such branch, tag or commit" in refusal(ref)
 
 
+def test_a_branch_that_only_the_remote_has(root):
+    git("update-ref", "refs/remotes/origin/stable", "HEAD")
+    assert "Did you mean origin/stable?" in refusal("stable")
+
+
 def test_a_shallow_clone(root, tmp_path, monkeypatch):
     git("branch", "base")
     commit(root, {"new.py": BLOCK})

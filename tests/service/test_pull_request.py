@@ -73,8 +73,10 @@ def test_a_forks_fault_is_annotated_on_the_heads_line_and_none_of_its_code_runs(
 def test_a_clean_change_gets_no_annotation(check, github):
     repo = github.add_repository("acme/models", {"old.py": BLOCK, CONFIG: "exclude: [vendor]\n"})
     repo.push({"old.py": None, "moved.py": BLOCK, "new.py": CLEAN, "vendor/theirs.py": BLOCK}, branch="topic")
+    repo.push({"quiet.py": BLOCK.replace(WRITE, f"{WRITE}  # inplace-doctor: ignore")}, branch="topic")
     result = check(repo)
     assert (result.status, "::" in result.log, "No new findings" in result.summary) == (0, False, True)
+    assert "Newly silenced with `# inplace-doctor: ignore`: 1." in result.summary
 
 
 def test_an_old_write_is_annotated_on_the_changed_line_too_and_names_stay_text(check, github):

@@ -135,12 +135,15 @@ class _Reader:
         # Counted by when the comments were written, so that a late or repeated delivery is judged the same.
         state, user, now = self.orders.state, comment.author, comment.created_at
         runs, asides = ([one for one in turns if now - one[1] < WINDOW_SECONDS] for turns in (state.runs, state.asides))
-        by_user = sum(user_id == user.id for user_id, _ in runs + asides)
-        # Others cannot use up a maintainer's turns.
-        if by_user >= RUNS_PER_USER or (len(runs + asides) >= RUNS_PER_ISSUE and self.access(user) != "write"):
+        is_run, everyone = command in (Command.DIAGNOSE, Command.FIX), [user_id for user_id, _ in runs + asides]
+        if sum(user_id == user.id for user_id, _ in (runs if is_run else asides)) >= RUNS_PER_USER:
+            return False
+        # Neither others nor their own questions can use up a maintainer's `fix`.
+        is_spent = everyone.count(user.id) >= RUNS_PER_USER or len(everyone) >= RUNS_PER_ISSUE
+        if is_spent and self.access(user) != "write":
             return False
         # Kept apart, because any `runs` at all mean that answers are invited from now on.
-        if command in (Command.DIAGNOSE, Command.FIX):
+        if is_run:
             self.orders.state = replace(state, runs=(*runs, (user.id, now)))
         else:
             self.orders.state = replace(state, asides=(*asides, (user.id, now)))

@@ -101,7 +101,7 @@ class _Opener:
         self.cause = cause_of(finding)
         self.is_draft = fix.safety != "safe" or finding.traced_only
         # Merging closes the issue only when we are sure of the fix, and that the reporter runs this code.
-        self.is_sure = not self.is_draft and finding.if_called is None
+        self.is_sure = not self.is_draft and finding.if_called is None and not finding.is_unmatched
         self.reference = f"{'Fixes' if self.is_sure else 'Reported in'} #{issue}."
         self._branch = BRANCH_PREFIX + self.cause
 

@@ -41,7 +41,7 @@ def dispatch(
         finally:
             _write(summary, run, closing, True)
     written = sum(each.status in ("posted", "updated") for each in run.posted.values())
-    return Outcome("posted" if written else "unchanged", f"{written} of {len(run.backlog.entries)} reports")
+    return Outcome("posted" if written else "unchanged", f"wrote on {written} of {len(run.backlog.entries)} reports")
 
 
 def _write(summary: str | None, run: Run, closing: str, has_posted: bool) -> None:
