@@ -3,7 +3,7 @@ VENV ?= .venv
 LIBRARIES_VENV ?= .cache/libraries-venv
 WORKERS ?= 2
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS)
 
 .PHONY: demo install test test-libraries lint format
 
