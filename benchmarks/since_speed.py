@@ -2,7 +2,7 @@
 
 Run: python benchmarks/since_speed.py [PACKAGE_FOLDER]    (default: the installed torch's `nn` and `ao`)
 
-The changes are chosen by rule. The target is held to CPU time, which other work on the machine disturbs least.
+The changes are chosen by rule. The target is held to both the wait and the CPU time.
 """
 
 import ast
@@ -103,7 +103,7 @@ def main():
             for way, arguments in ways.items():
                 wall, cpu, answer = timed(root, *arguments)
                 found = sum(finding["function"] == "Added.forward" for finding in answer["findings"])
-                misses += cpu > MOST * full_cpu or found != added
+                misses += max(wall / full_wall, cpu / full_cpu) > MOST or found != added
                 skipped = [limit.partition(" that ")[0] for limit in answer["limits"] if "nearest" in limit]
                 times = f"{wall:5.1f} s ({wall / full_wall:.0%}), {cpu:5.1f} s of CPU ({cpu / full_cpu:.0%})"
                 print(f"  {way:8}{times}; {len(answer['findings'])} findings", *skipped, sep="; ", flush=True)

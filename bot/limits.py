@@ -44,7 +44,8 @@ SCAN_CHECK_STEPS: Final = 40_000
 SCAN_SCRIPTS: Final = 200
 SCAN_CONFIG_RUNS: Final = 200
 SCAN_WORKERS: Final = 8
-SCAN_JOBS_PER_WORKER: Final = 20  # for fewer, starting a process costs more than it saves
+SCAN_LINES_PER_WORKER: Final = 600  # for fewer, starting a process costs more than it saves
+SCAN_LEAST_JOB_LINES: Final = 30
 SCAN_STEPS_PER_COLLECTION: Final = 160_000
 SCAN_UNRELATED_SCRIPTS: Final = 3  # they may still reach a scanned file through a name in a config
 

@@ -163,11 +163,15 @@ class Influence:
         # The file's name may also be handed to one of those.
         is_top = posixpath.join(folder, "__init__.py") not in self._tree
         ends = [f"{package}.{name}", f"{name}.py", *[name] * is_top]
-        spelled = re.compile(rf"""(?:{"|".join(map(re.escape, ends))})(?:[.:]\w+)?["']""")
+        spelled = re.compile(rf"(?:{'|'.join(map(re.escape, ends))})(?:[.:]\w+)?$")
         for holder in self._holders(name):
-            if spelled.search(self._tree.text(holder)):
-                units = (unit for unit in self._units.of(holder) if spelled.search(unit.text))
-                yield from (unit for unit in units if any(spelled.search(f"{text}'") for text in unit.strings))
+            found = {
+                unit
+                for text, units in self._spellers(holder).items()
+                if name in text and spelled.search(text)
+                for unit in units
+            }
+            yield from sorted(found, key=lambda unit: unit.first)
 
     def _find_imports(self, path: str) -> list[Import]:
         found = imports_in(self._units.outline.code(path))

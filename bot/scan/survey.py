@@ -210,13 +210,16 @@ class Survey:
         return items[:most]
 
     def _map(self, jobs: list[Job]) -> list[Yield]:
-        workers = min(os.cpu_count() or 1, len(jobs) // limits.SCAN_JOBS_PER_WORKER, limits.SCAN_WORKERS)
+        sizes = (len(self._tree.lines(job.path)) if job.entry else job.trial[1] - job.trial[0] for job in jobs)
+        lines = sum(max(size, limits.SCAN_LEAST_JOB_LINES) for size in sizes)
+        workers = min(os.cpu_count() or 1, len(jobs), lines // limits.SCAN_LINES_PER_WORKER, limits.SCAN_WORKERS)
         if workers < 2:
             return self._collect(jobs, map(self._own.do, jobs))
         from concurrent.futures import ProcessPoolExecutor
 
         with ProcessPoolExecutor(workers, initializer=_begin, initargs=(self._own,)) as pool:
-            return self._collect(jobs, pool.map(_do, jobs, chunksize=4))
+            # Neighbours read the same files, but a few long jobs must not land on one worker.
+            return self._collect(jobs, pool.map(_do, jobs, chunksize=4 if len(jobs) > 32 * workers else 1))
 
     def _collect(self, jobs: list[Job], results: Iterable[Yield]) -> list[Yield]:
         collected = []
