@@ -19,6 +19,11 @@ _CHOICES = {"pull_requests": ("never", "on-command", "auto"), "comment": ("alway
 _LISTS = {"exclude": (1000, 500), "labels": (20, 50), "errors": (50, 100)}  # most items, and their most characters
 _ISSUE_LABELS = (5, 50)  # for each verdict
 _VERDICTS = [verdict.value for verdict in Verdict if verdict is not Verdict.NOT_DETECTED]
+_YAML_HINTS = {  # by what PyYAML says, which is not passed on as it quotes the file
+    "alias": "put quotes around a pattern that starts with `*`",
+    "character '\\t'": "indent with spaces, not tabs",
+    "character '`'": "leave out the Markdown fence",
+}
 _NULL = "tag:yaml.org,2002:null"
 
 
@@ -80,6 +85,8 @@ def _entries(content: bytes | str) -> list[tuple[Node, Node]]:
 
     if len(content) > MAX_CONFIG_BYTES:
         raise ConfigError(f"the file is over {MAX_CONFIG_BYTES // 1024} KB", 1)
+    has_odd_space = "\xa0".encode() in (content.encode(errors="replace") if isinstance(content, str) else content)
+    pasted = "; replace the file's no-break spaces with plain ones" * has_odd_space
     try:
         # YAML's scanner slows down quadratically on nesting, of which a right file has next to none.
         depth = 0
@@ -95,12 +102,12 @@ def _entries(content: bytes | str) -> list[tuple[Node, Node]]:
         if isinstance(error, ConfigError):
             raise
         mark = getattr(error, "problem_mark", None)
-        hint = "; put quotes around a pattern that starts with `*`" if "alias" in str(error) else ""
+        hint = next((f"; {advice}" for sign, advice in _YAML_HINTS.items() if sign in str(error)), pasted)
         raise ConfigError(f"this is not valid YAML{hint}", mark.line + 1 if mark else 1) from None
     if root is None or root.tag == _NULL:
         return []
     if not isinstance(root, yaml.MappingNode):
-        raise ConfigError("expected lines of `key: value`", root.start_mark.line + 1)
+        raise ConfigError(f"expected lines of `key: value`{pasted}", root.start_mark.line + 1)
     return list(root.value)
 
 
