@@ -6,7 +6,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from bot.cli.git import REGULAR_FILES, contents, git
+from bot.cli.git import REGULAR_FILES, entries, git, read_source
 from bot.cli.output import notice
 from bot.source import Limits, SourceError, SourceTree
 from bot.source.selection import SKIPPED_FOLDERS, Allowance, Exclusions, kind_of
@@ -21,7 +21,7 @@ class Checkout:
         if not os.path.exists(self._root / ".git"):
             return []
         try:
-            names = self._git("for-each-ref", "--merged=HEAD", "--format=%(refname:strip=2)", "refs/tags")
+            names = git(self._root, "for-each-ref", "--merged=HEAD", "--format=%(refname:strip=2)", "refs/tags")
         except SourceError:  # no git, no commit yet, or another user's checkout
             return []
         return os.fsdecode(names).splitlines()
@@ -29,24 +29,12 @@ class Checkout:
     def tree(self, tag: str | None) -> SourceTree:
         if tag is None:
             return SourceTree.from_folder(self._root, self._exclude)
-        excluded, allowance = Exclusions(self._exclude), Allowance(Limits())
-        blobs = {}
-        for entry in self._git("ls-tree", "-r", "-z", f"refs/tags/{tag}").split(b"\0")[:-1]:
-            details, _, name = entry.partition(b"\t")
-            mode, _, blob = details.split()
-            path = os.fsdecode(name)
+        excluded, blobs = Exclusions(self._exclude), {}
+        for mode, path, blob in entries(self._root, f"refs/tags/{tag}"):
             *folders, file = path.split("/")
-            wanted = mode in REGULAR_FILES and path not in excluded and not any(f in SKIPPED_FOLDERS for f in folders)
-            if wanted and (kind := kind_of(file)):
-                blobs[path] = kind, blob
-        # Sizes come first, and only for source: a partial clone may lack the large data files.
-        rows = self._git("cat-file", "--batch-check", lines=[blob for _, blob in blobs.values()]).splitlines()
-        kept = {
-            path: blob
-            for (path, (kind, blob)), row in zip(blobs.items(), rows, strict=True)
-            if not row.endswith(b"missing") and allowance.admits_file(path, kind, int(row.split()[2]))
-        }
-        return SourceTree.from_files(dict(zip(kept, contents(self._root, list(kept.values())), strict=True)))
+            if mode in REGULAR_FILES and path not in excluded and SKIPPED_FOLDERS.isdisjoint(folders) and kind_of(file):
+                blobs[path] = blob
+        return SourceTree.from_files(read_source(self._root, blobs, Allowance(Limits())))
 
     def permalink(self, tag: str | None) -> None:
         """A working tree need not match any commit."""
@@ -62,6 +50,3 @@ class Checkout:
         except ConfigError as error:
             notice(f"warning: {error}")
             return error.usable.exclude
-
-    def _git(self, *arguments: str, lines: list[bytes] | None = None) -> bytes:
-        return git(self._root, *arguments, lines=lines)

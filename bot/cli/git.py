@@ -7,9 +7,11 @@ A checkout's git configuration can name programs to run. So only plumbing is use
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bot.source import SourceError
+from bot.source.selection import Allowance, kind_of
 
 REGULAR_FILES = (b"100644", b"100755")
 _GIT_SECONDS = 60
@@ -43,7 +45,29 @@ def git(root: Path, *arguments: str, lines: list[bytes] | None = None) -> bytes:
     return done.stdout
 
 
-def contents(root: Path, blobs: list[bytes]) -> list[bytes]:
+def entries(root: Path, commit: str) -> Iterator[tuple[bytes, str, bytes]]:
+    """The mode, path and object name of each file and submodule."""
+    for entry in git(root, "ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
+        details, _, path = entry.partition(b"\t")
+        mode, _, name = details.split()
+        yield mode, os.fsdecode(path), name
+
+
+def read_source(
+    root: Path, blobs: dict[str, bytes], allowance: Allowance, on_missing: Callable[[str], None] = lambda path: None
+) -> dict[str, bytes]:
+    """By path. Sizes come first, so that nothing over the allowance is read; a partial clone may lack a file."""
+    rows = git(root, "cat-file", "--batch-check", lines=list(blobs.values())).splitlines()
+    kept = {}
+    for (path, blob), row in zip(blobs.items(), rows, strict=True):
+        if row.endswith(b"missing"):
+            on_missing(path)
+        elif allowance.admits_file(path, kind_of(path.rpartition("/")[2]) or "", int(row.split()[2])):
+            kept[path] = blob
+    return dict(zip(kept, _contents(root, list(kept.values())), strict=True))
+
+
+def _contents(root: Path, blobs: list[bytes]) -> list[bytes]:
     stream, position, found = git(root, "cat-file", "--batch", lines=blobs), 0, []
     for _ in blobs:
         start = stream.index(b"\n", position) + 1

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.cli.git import REGULAR_FILES, GitRefused, contents, git
+from bot.cli.git import REGULAR_FILES, GitRefused, entries, git, read_source
 from bot.source import Limits, SourceError, SourceTree
 from bot.source.selection import SKIPPED_FOLDERS, Allowance, Exclusions, kind_of
 
@@ -64,8 +64,12 @@ def tree_at(root: Path, commit: str, current: SourceTree, exclude: tuple[str, ..
             files[path] = current.read(path)
         elif path not in excluded and SKIPPED_FOLDERS.isdisjoint(path.split("/")[:-1]):
             differing.setdefault(blob.repository, {})[path] = blob.name
+
+    def note_missing(path: str) -> None:
+        allowance.note(f"{path} is not in this partial clone, so all of it counts as new.")
+
     for repository, blobs in differing.items():
-        files |= _read(repository, blobs, allowance)
+        files |= read_source(repository, blobs, allowance, note_missing)
     unlisted = [path for path in current.paths if path not in listed]
     for folder in (folder for folder, is_read in modules.items() if not is_read):
         if inside := [path for path in unlisted if path.startswith(folder)]:
@@ -79,10 +83,8 @@ def tree_at(root: Path, commit: str, current: SourceTree, exclude: tuple[str, ..
 
 def _blobs(root: Path, prefix: str, commit: str, modules: dict[str, bool]) -> Iterator[tuple[str, _Blob]]:
     """`modules` is told whether each submodule could be listed."""
-    for entry in git(root / prefix, "ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
-        details, _, name = entry.partition(b"\t")
-        mode, _, blob = details.split()
-        path = prefix + os.fsdecode(name)
+    for mode, name, blob in entries(root / prefix, commit):
+        path = prefix + name
         if mode in REGULAR_FILES and kind_of(path.rpartition("/")[2]):
             yield path, _Blob(root / prefix, blob)
         elif mode == _SUBMODULE and ".." not in path.split("/") and os.path.exists(root / path / ".git"):
@@ -94,17 +96,6 @@ def _is_blob(content: bytes, name: bytes) -> bool:
     algorithm = "sha1" if len(name) == 40 else "sha256"
     digest = hashlib.new(algorithm, b"blob %d\0%b" % (len(content), content), usedforsecurity=False)
     return digest.hexdigest().encode() == name
-
-
-def _read(repository: Path, blobs: dict[str, bytes], allowance: Allowance) -> dict[str, bytes]:
-    rows = git(repository, "cat-file", "--batch-check", lines=list(blobs.values())).splitlines()
-    kept = {}
-    for (path, blob), row in zip(blobs.items(), rows, strict=True):
-        if row.endswith(b"missing"):
-            allowance.note(f"{path} is not in this partial clone, so all of it counts as new.")
-        elif allowance.admits_file(path, kind_of(path.rpartition("/")[2]) or "", int(row.split()[2])):
-            kept[path] = blob
-    return dict(zip(kept, contents(repository, list(kept.values())), strict=True))
 
 
 def _ignored(root: Path, paths: list[str]) -> list[str]:
