@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bot.app.answering.config import CONFIG_PATH, Config, ConfigError, parse_config
 from bot.app.answering.sandbox import Sandbox, SandboxUnavailable
 from bot.app.answering.services import AnalysisLimit
+from bot.app.job_summary import append_summary
 from bot.app.patience import Patience
 from bot.app.settings import Settings, SettingsError
 from bot.github import Credentials, Forbidden, GitHubError, NotFound
@@ -55,7 +56,7 @@ def check_pull_request(
     def attempt() -> Checked:
         with connect(credentials, repository_id, name, None, 0.0) as repository:
             scan = _scan(repository, base, head, sandbox)
-            _append(summary, render_summary(scan, lambda *place: repository.permalink(head, *place)))
+            append_summary(summary, render_summary(scan, lambda *place: repository.permalink(head, *place)))
         warnings = "".join(render_message("warning", gap) for gap in gaps(scan))
         count = f"New findings: {len(scan.alarms)}. Python files changed: {scan.files}.\n"
         return Checked(render_annotations(scan) + warnings + count, FOUND if scan.alarms else CLEAN)
@@ -70,7 +71,7 @@ def check_pull_request(
     except (GitHubError, SandboxUnavailable) as error:
         cause = str(error)
     message = f"The pull request was not checked: {cause}."
-    _append(summary, render_failure(message))
+    append_summary(summary, render_failure(message))
     return Checked(render_message("error", message), NOT_CHECKED)
 
 
@@ -126,9 +127,3 @@ def _scan_here(request: _Request) -> Scan | str:
         if path not in new and path not in known and path not in excluded
     )
     return replace(scan, unreadable=(*scan.unreadable, *absent))
-
-
-def _append(summary: str | None, text: str) -> None:
-    if summary:
-        with Path(summary).open("a", encoding="utf-8") as file:
-            file.write(text)

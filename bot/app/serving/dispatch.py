@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from bot.app.answering.services import Outcome
 from bot.app.backlog.run import Run, surveyed
+from bot.app.job_summary import append_summary
 from bot.app.patience import Patience
 from bot.app.settings import Settings, SettingsError
 from bot.github import Credentials, Forbidden
@@ -45,9 +45,7 @@ def dispatch(
 
 
 def _write(summary: str | None, run: Run, closing: str, has_posted: bool) -> None:
-    if summary:
-        with Path(summary).open("a", encoding="utf-8") as file:
-            file.write(render_summary(run.backlog, run.posted if has_posted else None, closing))
+    append_summary(summary, render_summary(run.backlog, run.posted if has_posted else None, closing))
 
 
 def _log_step(step: str, done: int, total: int | None) -> None:
