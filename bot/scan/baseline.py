@@ -6,12 +6,10 @@ from collections.abc import Callable
 
 from bot.model.scan import Options
 from bot.scan.alarms import AlarmKey, Alarms
-from bot.scan.change import Change
 from bot.scan.focus import Focus
 from bot.scan.influence import Seeds
 from bot.scan.pairing import Pairing
 from bot.scan.survey import Survey
-from bot.scan.units import Units
 from bot.source import SourceTree
 
 
@@ -23,27 +21,27 @@ class Baseline:
         self._is_proven: dict[AlarmKey, bool] = {}
         self.limits: list[str] = []
 
-    def study(self, change: Change, alarms: Alarms) -> None:
+    def study(self, pairing: Pairing, alarms: Alarms) -> None:
         """Most old faults show where they show now. Only for the rest are all their users run."""
-        focuser, pairing = self._survey.focuser, Pairing(change)
+        focuser = self._survey.focuser
         doubtful = {key: pairing.origins(key.line) for key in alarms.by_key}
         if not (lines := [line for origins in doubtful.values() for line in origins]):
-            return self._note_unread(change, alarms)
+            return self._note_unread(pairing, alarms)
         entries = [entry for key, (_, entry) in alarms.by_key.items() if doubtful[key] and entry.path in self._tree]
         near = [unit for one in entries for unit in self.units.of(one.path) if one.name.split(".")[0] in unit.defined]
         scripts = [entry.path for entry in entries if entry.kind == "script"]
         spans = dict.fromkeys(unit.span for unit in (*(self.units.at(*line) for line in lines), *near))
         self._scan(Focus(tuple(spans), frozenset(scripts)))
-        if lines := [line for key in self.new_among(change.new, alarms) for line in doubtful[key]]:
+        if lines := [line for key in self.new_among(pairing, alarms) for line in doubtful[key]]:
             seeds = Seeds([self.units.at(*line) for line in lines])
             self._scan(focuser.around(seeds, self._survey.scripts, is_quick=True))
-        if any(doubtful[key] for key in self.new_among(change.new, alarms)):
+        if any(doubtful[key] for key in self.new_among(pairing, alarms)):
             self.limits += (f"A finding may be older than the change. Before it: {one}" for one in self._survey.limits)
-        return self._note_unread(change, alarms)
+        return self._note_unread(pairing, alarms)
 
-    def new_among(self, units: Units, alarms: Alarms) -> set[AlarmKey]:
+    def new_among(self, pairing: Pairing, alarms: Alarms) -> set[AlarmKey]:
         """A fault that was unproven is new once it is proven."""
-        pairing, found = Pairing(Change(self.units, units)), set()
+        found = set()
         for is_flag in (False, True):
             old = {key.line: proven for key, proven in self._is_proven.items() if key.is_flag == is_flag}
             new = {key.line: alarm.is_proven for key, (alarm, _) in alarms.by_key.items() if key.is_flag == is_flag}
@@ -56,8 +54,9 @@ class Baseline:
         for key, (alarm, _) in alarms.by_key.items():
             self._is_proven[key] = alarm.is_proven or self._is_proven.get(key, False)
 
-    def _note_unread(self, change: Change, alarms: Alarms) -> None:
-        if self.new_among(change.new, alarms):
+    def _note_unread(self, pairing: Pairing, alarms: Alarms) -> None:
+        change = pairing.change
+        if self.new_among(pairing, alarms):
             for path in change.python_paths:
                 self._tree.parse(path)
             self.limits += (

@@ -23,7 +23,7 @@ class _Statement(NamedTuple):
 
 class Pairing:
     def __init__(self, change: Change) -> None:
-        self._change, self._old, self._new = change, change.old, change.new
+        self.change, self._old, self._new = change, change.old, change.new
         self._kept = cache(self._find_kept)
         self._statement = cache(_statement)
         self._scope_lines = cache(_lines_by_scope)
@@ -31,7 +31,7 @@ class Pairing:
     def kept_from(self, line: Line) -> Line | None:
         """Where a line was, if it is still in its function and in its order there."""
         path, number = line
-        if path not in self._change.paths:
+        if path not in self.change.paths:
             return line
         former = self._kept(path, _scope(self._new, line)).get(number)
         return None if former is None else (path, former)
@@ -44,7 +44,7 @@ class Pairing:
         signs = [part for part in wanted.shape if isinstance(part, str)]
         return [
             one
-            for path in self._change.python_paths
+            for path in self.change.python_paths
             if all(sign in self._old.tree.text(path) for sign in signs)
             for one in _lines_of(self._old, path, wanted.shape[:1])
             if self._statement(self._old, one).shape == wanted.shape and self._is_gone(one) and self._may_be(line, one)

@@ -54,18 +54,21 @@ def scan_change(
         focus = survey.focuser.around(change.seeds(), survey.scripts, is_quick=True)
         entries = survey.run(replace(focus, files=tuple(files)))
     every = Alarms(tree, everywhere, entries, explained=())
-    baseline.study(change, every)
-
-    def introduced(current: SourceTree, _: object = None) -> Alarms:
-        units = Units(Outline(Codebase(current)))
-        found = every if current is tree else Alarms(current, everywhere, entries, explained=())
-        keys = baseline.new_among(units, found)
-        runs = dict.fromkeys(entry for key, (_, entry) in found.by_key.items() if key in keys)
-        return Alarms(current, options, runs, keys, partial(changed_place, Change(baseline.units, units)))
-
     pairing = Pairing(change)
+    baseline.study(pairing, every)
+
+    def introduced(found: Alarms, pairing: Pairing) -> Alarms:
+        keys = baseline.new_among(pairing, found)
+        runs = dict.fromkeys(entry for key, (_, entry) in found.by_key.items() if key in keys)
+        return Alarms(found.tree, options, runs, keys, partial(changed_place, pairing.change))
+
+    def after_a_fix(patched: SourceTree, _: list[Entry]) -> Alarms:
+        found = Alarms(patched, everywhere, entries, explained=())
+        return introduced(found, Pairing(Change(baseline.units, Units(Outline(Codebase(patched))))))
+
     ignored = sum(pairing.kept_from(key.line) is None for key in every.ignored if options.covers(key.line[0]))
-    mended = _mend(introduced(tree), introduced, progress) if fix else (introduced(tree), [])
+    alarms = introduced(every, pairing)
+    mended = _mend(alarms, after_a_fix, progress) if fix else (alarms, [])
     scan, changes = _result(tree, survey, files, *mended, ignored=ignored)
     limits = dict.fromkeys((*scan.limits, *old.limits, *baseline.limits))
     return replace(scan, limits=tuple(limits), since=since), changes

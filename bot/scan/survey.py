@@ -121,7 +121,7 @@ class _Surveyor(Guide):
         return Yield(self._leads, further, self._cut_short, list(search.gaps), problem, is_repaired)
 
     def _try(self, path: str, first: int, last: int) -> None:
-        """Every run that some check could make of these lines, whether or not one does."""
+        """Checks each write in these lines alone, and runs each class and function that can prove a fault."""
         search = self.search
         if search.outline.is_for_another_framework(path):
             return
